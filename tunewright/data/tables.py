@@ -1,0 +1,121 @@
+"""Rows from CSV, TSV and xlsx. Every cell stays the text that was typed: `007` and `NA` are labels like any other."""
+
+import csv
+import datetime
+import io
+import itertools
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from tunewright.data.identity import fold
+from tunewright.errors import DataError, one_line
+
+Line = tuple[int, list[str]]  # a row's number in its file, and its cells
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 20  # rows
+csv.field_size_limit(max(csv.field_size_limit(), 2**27))
+
+
+def read_delimited(text: str, path: Path, wanted: Collection[str]) -> list[dict[str, Any]]:
+    declared = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's way to name the separator
+    if declared:
+        text = "\n" + text[declared.end() :]
+    separator = declared[1] if declared else _separator(text, "\t" if path.suffix.lower() == ".tsv" else ",", wanted)
+    try:
+        return _records(list(_lines(text, separator, strict=True)), path, wanted)
+    except csv.Error as error:
+        if separator == "\t":  # TSV is as often written with no quoting at all
+            lines = [(number, line.split("\t")) for number, line in enumerate(re.split(r"\r\n|\n|\r", text), 1)]
+            return _records(lines, path, wanted)
+        raise DataError(
+            f"{path} has an unmatched quotation mark {error}. Close it, or double it inside a cell."
+        ) from None
+
+
+def read_workbook(path: Path, wanted: Collection[str], sheet: str | None) -> list[dict[str, Any]]:
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(path, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise DataError(f"{path} is not a readable xlsx workbook ({one_line(error)}). Save it again.") from None
+    sheets = {
+        page.title: [(number, [_cell_text(cell) for cell in row]) for number, row in enumerate(page.iter_rows(), 1)]
+        for page in book.worksheets
+        if page.sheet_state == "visible" or page.title == sheet
+    }
+    filled = [title for title, lines in sheets.items() if any(any(cells) for _, cells in lines)]
+    fitting = [title for title in filled if _named_header(sheets[title], wanted) is not None] or filled
+    if sheet not in sheets and (sheet is not None or len(fitting) > 1):
+        raise DataError(f"{path} has the sheets {', '.join(fitting)}. Name one with --split, or split= in Python.")
+    return _records(sheets[sheet or fitting[0]], path, wanted) if filled else []
+
+
+def _cell_text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        value = value.date()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is int and re.fullmatch("0+", cell.number_format):  # shown with leading zeros
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else str(value)
+
+
+def _lines(text: str, separator: str, strict: bool) -> Iterator[Line]:
+    # Line breaks inside a cell come out as \n, however the file ends its lines.
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error:
+        raise csv.Error(f"in the row at line {start}") from None
+
+
+def _separator(text: str, usual: str, wanted: Collection[str]) -> str:
+    """The one that shows the wanted columns, and cuts most rows into the same number of cells."""
+
+    def fitness(separator: str) -> tuple[int, int, bool]:
+        lines = list(itertools.islice(_lines(text[:1_000_000], separator, strict=False), 100))
+        widths = Counter(len(cells) for _, cells in lines if len(cells) > 1)
+        header = _named_header(lines, wanted)
+        return len(lines[header][1]) if header is not None else 0, max(widths.values(), default=0), separator == usual
+
+    return max(_SEPARATORS, key=fitness)
+
+
+def _named_header(lines: list[Line], wanted: Collection[str]) -> int | None:
+    """The early row that names the most wanted columns, if any does."""
+    names = {fold(name) for name in wanted}
+    counts = [len(names & {fold(cell) for cell in cells}) for _, cells in lines[:_HEADER_WITHIN]]
+    return counts.index(max(counts)) if any(counts) else None
+
+
+def _records(lines: list[Line], path: Path, wanted: Collection[str]) -> list[dict[str, Any]]:
+    lines = [(number, cells) for number, cells in lines if any(cell.strip() for cell in cells)]
+    if not lines:
+        return []
+    start = _named_header(lines, wanted)
+    if start is None:  # a title above the table fills one cell
+        start = next((index for index, (_, cells) in enumerate(lines[:_HEADER_WITHIN]) if sum(map(bool, cells)) > 1), 0)
+    header = [cell.strip() for cell in lines[start][1]]
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise DataError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
+    records = []
+    for number, cells in lines[start + 1 :]:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise DataError(
+                f"Line {number} of {path} has {len(cells)} cells, but the header has {len(header)}. "
+                "Put quotation marks around a text that contains the separator."
+            )
+        if [cell.strip() for cell in cells] != header:  # joined files repeat it
+            padded = itertools.chain(cells, itertools.repeat(""))
+            records.append({name: cell.strip() for name, cell in zip(header, padded, strict=False) if name})
+    return records
