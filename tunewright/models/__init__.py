@@ -1,0 +1,1 @@
+"""Model names, the adapter, and applying fitted state."""

@@ -1,0 +1,166 @@
+"""The adapter: compact prompts, labels read from logits, and open outputs decoded under a constraint."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import dspy
+import numpy as np
+from dspy.adapters.base import _candidate_calls
+from dspy.clients.requests import build_request
+from dspy.lm15 import Request, Response
+
+from tunewright.errors import FitMismatchError, one_line
+from tunewright.models import hosted
+from tunewright.models.form import FORM, Filled, Form, unpack
+from tunewright.models.head import Head, Reading
+from tunewright.models.layout import Layout, layout_of
+from tunewright.models.lm import as_lm, local_engine, name_of
+
+Values = dict[str, Any]
+
+
+@dataclass
+class Recording:
+    """Collects a reading from every call that ends in a closed output."""
+
+    states: bool
+    readings: list[tuple[dspy.Module, Reading]] = field(default_factory=list)
+
+
+@contextmanager
+def recording(states: bool) -> Iterator[Recording]:
+    record = Recording(states)
+    with dspy.context(tunewright_recording=record):
+        yield record
+
+
+class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
+    """Predictions of closed outputs carry `probabilities[field][label]`.
+
+    A call that cannot be made this way (a model without log-probabilities; images, tools or a history) goes through
+    DSPy's default adapter, which this one extends.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{"use_native_function_calling": True, **kwargs})
+        self._head: Head | None = None
+
+    def with_head(self, head: Head) -> "Adapter":
+        """A copy that decides the last output with `head`."""
+        adapter = copy.copy(self)
+        adapter._head = head
+        return adapter
+
+    def __call__(self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Any, demos: list[Values], inputs: Values) -> Any:
+        layout = layout_of(signature)
+        if request := self._request(lm, lm_kwargs, layout, demos, inputs):
+            with _unless_logprobs_are_refused(lm):
+                responses = [lm(call, **options) for call, options in _candidate_calls(lm, lm_kwargs, request)]
+                return [self._read(lm, layout, inputs, response) for response in responses]
+        self._refuse_to_drop_head(lm)
+        return super().__call__(lm, lm_kwargs, signature, demos, inputs)
+
+    async def acall(
+        self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Any, demos: list[Values], inputs: Values
+    ) -> Any:
+        layout = layout_of(signature)
+        if request := self._request(lm, lm_kwargs, layout, demos, inputs):
+            with _unless_logprobs_are_refused(lm):
+                calls = _candidate_calls(lm, lm_kwargs, request)
+                responses = [await lm.acall(call, **options) for call, options in calls]
+                return [self._read(lm, layout, inputs, response) for response in responses]
+        self._refuse_to_drop_head(lm)
+        return await super().acall(lm, lm_kwargs, signature, demos, inputs)
+
+    def _request(
+        self, lm: dspy.BaseLM, lm_kwargs: Values, layout: Layout, demos: list[Values], inputs: Values
+    ) -> Request | None:
+        if not layout.is_plain:
+            return None
+        if local_engine(lm):
+            return build_request(lm, layout.prompt(demos, inputs), {**lm_kwargs, FORM: self._form(layout)})
+        closed = any(output.choices for output in layout.outputs)
+        strings = all(output.choices or output.is_text for output in layout.outputs)
+        if closed and strings and not getattr(lm, "_refuses_logprobs", False) and hosted.can_score(lm):
+            options = {**lm_kwargs, **hosted.scoring_options(layout)}
+            return build_request(lm, layout.prompt(demos, inputs, as_json=True), options)
+        return None
+
+    def _form(self, layout: Layout) -> Form:
+        blanks = [output.blank() for output in layout.outputs]
+        record = dspy.settings.get("tunewright_recording")
+        if self._head and self._head.kind == "readout":
+            blanks[-1]["state"] = blanks[-1]["unscored"] = True
+        elif record and record.states and layout.outputs[-1].choices:
+            blanks[-1]["state"] = True
+        return Form(blanks=blanks, input_cues=[given.cue for given in layout.inputs])
+
+    def _read(self, lm: dspy.BaseLM, layout: Layout, inputs: Values, response: Response) -> Values:
+        try:
+            filled = response.provider_data[FORM] if local_engine(lm) else hosted.read_reply(layout, response)
+            filled = [*filled[:-1], self._decide(lm, layout, inputs, filled[-1])]
+            pairs = list(zip(layout.outputs, filled, strict=True))
+            values = {output.name: output.parse(entry["text"]) for output, entry in pairs}
+        except FitMismatchError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            cause = (
+                "The reply was cut off. Raise max_tokens." if response.finish_reason == "length" else one_line(error)
+            )
+            raise dspy.AdapterParseError("tunewright", layout.signature, response.text or "", cause) from error
+        probabilities = {
+            output.name: dict(zip(output.choices, np.exp(entry["logprobs"]).tolist(), strict=True))
+            for output, entry in pairs
+            if "logprobs" in entry
+        }
+        if probabilities:
+            values.setdefault("probabilities", probabilities)
+        return values
+
+    def _decide(self, lm: dspy.BaseLM, layout: Layout, inputs: Values, entry: Filled) -> Filled:
+        """Record the last output's reading, and let the head overrule the model's own choice."""
+        record = dspy.settings.get("tunewright_recording")
+        if "logprobs" not in entry and "state" not in entry:
+            self._refuse_to_drop_head(lm)
+            return entry
+        if not (record or self._head):
+            return entry
+        reading = Reading(
+            np.array(entry["logprobs"]) if "logprobs" in entry else None,
+            unpack(entry["state"]) if "state" in entry else None,
+            "\n".join(given.show_input(inputs[given.name]) for given in layout.inputs if given.name in inputs),
+        )
+        if record:
+            record.readings.append((dspy.settings.caller_modules[-1], reading))
+        if self._head is None:
+            return entry
+        logprobs = self._head.logprobs(reading)
+        return Filled(text=list(layout.outputs[-1].choices)[int(logprobs.argmax())], logprobs=logprobs.tolist())
+
+    def _refuse_to_drop_head(self, lm: dspy.BaseLM) -> None:
+        if self._head:
+            raise FitMismatchError(
+                f"This program is calibrated on label probabilities, and {name_of(lm)} gave none. "
+                "Optimize it again on this model, or use tw.prompt_only(program)."
+            )
+
+
+@contextmanager
+def _unless_logprobs_are_refused(lm: dspy.BaseLM) -> Iterator[None]:
+    """Swallow a server's refusal of schemas or log-probabilities, and remember not to ask it again."""
+    try:
+        yield
+    except (dspy.LMInvalidRequestError, dspy.LMUnsupportedFeatureError) as error:
+        if local_engine(lm) or not any(word in str(error) for word in ("logprobs", "response_format", "json_schema")):
+            raise
+        lm._refuses_logprobs = True
+
+
+def configure(model: Any, **kwargs: Any) -> dspy.BaseLM:
+    """Make `model` (a name, or any `dspy.LM`) DSPy's model, with our adapter. Keyword arguments go to `tw.LM`."""
+    lm = as_lm(model, **kwargs)
+    dspy.configure(lm=lm, adapter=Adapter())
+    return lm
