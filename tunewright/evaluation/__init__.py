@@ -1,0 +1,1 @@
+"""Scoring a program on examples, and comparing the runs."""

@@ -1,0 +1,1 @@
+"""Plain display data, and its drawing for terminals and notebooks."""
