@@ -1,0 +1,1 @@
+"""Candidates, the race between them, and fitting."""

@@ -1,0 +1,125 @@
+"""`tw.Optimizer`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import dspy
+from dspy.teleprompt import Teleprompter
+
+from tunewright.data.identity import distinct, input_key, without
+from tunewright.data.splits import stratified_order
+from tunewright.errors import DataError, InputError
+from tunewright.evaluation.workers import default_threads
+from tunewright.metrics.calling import Metric, Scorer
+from tunewright.models.adapter import Adapter
+from tunewright.models.lm import as_lm
+from tunewright.models.tuned import TunedPredict, prompt_only
+from tunewright.optimizer.account import write_report
+from tunewright.optimizer.budget import Budget, Meter
+from tunewright.optimizer.options import SearchOptions
+from tunewright.optimizer.plan import check_size
+from tunewright.optimizer.report import Report
+from tunewright.optimizer.search import Problem, Search
+from tunewright.optimizer.trials import OutOfBudgetError, Trials
+
+
+class Optimizer(Teleprompter):  # type: ignore[misc]
+    """Finds the demos, instructions, calibration and readout that serve a program best, or leaves it as it is.
+
+    Args:
+        metric: `metric(gold, pred, trace=None)`, where higher is better.
+        budget: Without one, compiling costs at most five plain evaluations of the train rows; two for long texts.
+        seed: The same seed gives the same result.
+        options: What may be tried.
+    """
+
+    def __init__(
+        self,
+        metric: Metric,
+        *,
+        budget: Budget | None = None,
+        seed: int = 0,
+        options: SearchOptions | None = None,
+        num_threads: int | None = None,
+        display_progress: bool = True,
+    ) -> None:
+        super().__init__()
+        if not isinstance(budget, Budget | None):
+            raise InputError(f"The budget is {budget!r}. Give tw.Budget(seconds=..., tokens=..., dollars=...).")
+        self.metric = metric
+        self.budget = budget or Budget()
+        self.seed = seed
+        self.options = options or SearchOptions()
+        self.num_threads = num_threads
+        self.display_progress = display_progress
+        self.report: Report | None = None
+
+    def compile(
+        self,
+        student: dspy.Module,
+        *,
+        trainset: Sequence[dspy.Example],
+        teacher: dspy.Module | None = None,
+        valset: Sequence[dspy.Example] | None = None,
+    ) -> dspy.Module:
+        """A better copy of `student`, with a `report`. At the budget or on Ctrl-C, the best so far.
+
+        Args:
+            student: Any DSPy module. It is left unchanged.
+            trainset: The rows to learn from.
+            teacher: A program with the same predictors, whose traces become demos.
+            valset: Rows on which to check the winner, in place of a fifth of the train rows. They teach it nothing.
+        """
+        search = self._set_up(student, list(trainset), teacher, list(valset or []))
+        stopped, rows = None, search.rows.search
+        try:
+            search.run()
+        except (OutOfBudgetError, KeyboardInterrupt) as stop:
+            stopped = "interrupted" if isinstance(stop, KeyboardInterrupt) else "budget"
+            rows = search.rows.race if stopped == "interrupted" else rows  # a fit on few rows is quick
+            search.choose(rows)
+        finally:
+            search.trials.close()
+        train = range(search.problem.train)
+        best = search.program(search.chosen, rows if stopped == "interrupted" else train)
+        self.report = write_report(search, best, rows, stopped)
+        if isinstance(getattr(best, "report", self.report), Report):  # the program may have its own use for the name
+            best.report = self.report
+        if search.chosen:
+            learned = frozenset(input_key(search.trials.examples[row]) for row in train)
+            best.trained_on = getattr(student, "trained_on", frozenset()) | learned
+        best._compiled = True
+        return best
+
+    def _set_up(
+        self,
+        student: dspy.Module,
+        trainset: list[dspy.Example],
+        teacher: dspy.Module | None,
+        valset: list[dspy.Example],
+    ) -> Search:
+        if not isinstance(student, dspy.Module) or not student.predictors():
+            raise InputError("The program has no predictor to optimize. Pass a dspy.Module that holds a dspy.Predict.")
+        if not all(predictor.lm or dspy.settings.lm for predictor in student.predictors()):
+            raise InputError("No model is set. Call tw.configure(model) first.")
+        # A repeated row would be fitted in one fold and scored in another.
+        train = stratified_order(distinct(trainset), self.seed)
+        if len(train) < 2:
+            raise DataError(f"The train set has {len(train)} different rows. Give it at least two, and ideally 100.")
+        held = without(distinct(valset), train)
+        if valset and not held:
+            raise DataError("Every row of valset is also a train row. Give other rows, or leave valset out.")
+        cut = 0 if held else check_size(len(train))
+        examples = [*train[cut:], *train[:cut], *held]
+        adapter = dspy.settings.adapter
+        was_tuned = adapter is None and all(isinstance(predictor, TunedPredict) for predictor in student.predictors())
+        tuned = isinstance(adapter, Adapter) or was_tuned
+        options = self.options
+        if options.teacher is not None:
+            options = replace(options, teacher=as_lm(options.teacher))
+        threads = default_threads(student) if self.num_threads is None else self.num_threads
+        trials = Trials(
+            examples, Scorer(self.metric), Meter(self.budget), threads, options.readout, self.display_progress
+        )
+        problem = Problem(prompt_only(student), teacher, len(train) - cut, len(train), tuned, options, self.seed)
+        return Search(problem, trials)

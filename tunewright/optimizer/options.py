@@ -1,0 +1,32 @@
+"""What the optimizer may try."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tunewright.errors import InputError
+
+DEFAULT_EMBEDDER = "hf:sentence-transformers/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """None of these needs setting.
+
+    Attributes:
+        demo_tokens: The most tokens that one predictor's demos may take. 0 tries no demos.
+        teacher: A stronger model (a name or a `dspy.LM`) that writes demos and instructions.
+        threshold: The least score that makes a trace a demo. Unless set, 0.8 of full marks.
+        readout: Whether to try a linear readout of a local model's hidden state.
+        embedder: A sentence embedding model whose vector joins the readout. `"auto"` downloads a small one for tasks
+            with many labels, but only if the LM itself comes from the Hub. `None` uses none.
+    """
+
+    demo_tokens: int = 600
+    teacher: Any = None
+    threshold: float | None = None
+    readout: bool = True
+    embedder: str | None = "auto"
+
+    def __post_init__(self) -> None:
+        if self.demo_tokens < 0:
+            raise InputError(f"demo_tokens is {self.demo_tokens}. Set it to 0 or more.")

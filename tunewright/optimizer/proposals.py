@@ -1,0 +1,97 @@
+"""Where candidates come from: the pool's rows, the program's or a teacher's traces, and new instructions."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import dspy
+
+from tunewright.errors import one_line
+from tunewright.evaluation.rows import Row, Usage, metered
+from tunewright.optimizer.candidates import Candidate
+from tunewright.optimizer.demos import Demo, DemoMaker, demo_sets, is_textual, nearest_demos, traced_steps
+from tunewright.optimizer.instructions import FAILURES_SHOWN, rewrite
+from tunewright.optimizer.sizes import Sizes
+from tunewright.optimizer.task import LabelTask
+from tunewright.optimizer.trials import OutOfBudgetError, Trials
+
+logger = logging.getLogger("tunewright")
+
+_MOST_POOL_ROWS = 400
+_GOOD_SHARE = 0.8  # of full marks
+_REWRITES = 3
+
+
+class Proposals:
+    """`room` is the number of tokens that a candidate may add to a prompt."""
+
+    def __init__(self, program: dspy.Module, trials: Trials, task: LabelTask | None, sizes: Sizes, room: int) -> None:
+        self._program, self._trials, self._sizes, self._room = program, trials, sizes, room
+        self._maker = DemoMaker(program, trials.examples, task, sizes)
+        self._bootstrapped: dict[int, Demo] = {}
+        self._traced: dict[int, dict[str, dict[str, object]]] = {}
+        self._missed: dict[int, Row] = {}
+        # A lone predictor that gives only a label has nothing in its trace that the row does not hold.
+        self.traces_help = not task or [len(p.signature.output_fields) for p in program.predictors()] != [1]
+
+    def learn_from(self, runner: Candidate, program: dspy.Module, rows: Sequence[int], threshold: float | None) -> None:
+        """Take demos from the runs of `program` that the metric passes, and note those that it does not."""
+        outcomes = self._trials.outcomes[runner]
+        scored = {row: outcomes[row].row for row in rows if row in outcomes and not outcomes[row].row.failure}
+        if threshold is None:
+            threshold = _GOOD_SHARE * max([1.0, *(outcome.row.score or 0 for outcome in outcomes.values())])
+        for index, row in scored.items():
+            steps = traced_steps(program, row)
+            if self._passes(row, threshold):
+                if self.traces_help and (demo := self._maker.bootstrapped(index, steps)):
+                    self._bootstrapped[index] = demo
+            elif program is self._program:
+                self._missed[index] = row
+            self._traced.setdefault(index, steps)
+
+    def demo_sets(self, pool: Sequence[int], seed: int) -> Iterator[Candidate]:
+        labelled = self._labelled(pool[:_MOST_POOL_ROWS])
+        return demo_sets(labelled, list(self._bootstrapped.values()), set(self._missed), self._room, seed)
+
+    def nearest(self, base: Candidate, rows: Sequence[int]) -> Candidate | None:
+        return nearest_demos(base, self._labelled(rows), self._room) if is_textual(self._program) else None
+
+    def rewritten(self, base: Candidate, writer: dspy.BaseLM, spare_tokens: int) -> Iterator[Candidate]:
+        """`base` with new instructions for one predictor after another, each from other failures."""
+        missed, predictors = list(self._missed.items()), self._program.named_predictors()
+        for attempt in range(max(_REWRITES, len(predictors))):
+            name, predictor = predictors[attempt % len(predictors)]
+            batch = missed[attempt // len(predictors) :: _REWRITES][:FAILURES_SHOWN]
+            failures = [(self._traced[index][name], row) for index, row in batch if name in self._traced[index]]
+            if not failures:
+                continue
+            if not self._trials.meter.start_row() or self._trials.meter.out_of_time():
+                raise OutOfBudgetError
+            try:
+                with metered(usage := Usage()):
+                    text = rewrite(writer, predictor.signature, failures)
+            except (dspy.LMError, ValueError) as error:
+                logger.warning("The teacher wrote no instructions: %s", one_line(error))
+                continue
+            finally:
+                self._trials.meter.finish_row(usage)
+            added = self._sizes.text(text, predictor) - self._sizes.text(predictor.signature.instructions, predictor)
+            if text and base.tokens + added <= spare_tokens:
+                yield replace(
+                    base,
+                    name=f"{base.name} + instructions {attempt + 1}",
+                    instructions={**base.instructions, name: text},
+                    shown=base.shown | {index for index, _ in batch},
+                    fixed_tokens=base.fixed_tokens + max(added, 0),
+                )
+
+    def _labelled(self, rows: Sequence[int]) -> list[Demo]:
+        return [demo for row in rows if (demo := self._maker.labelled(row, self._traced.get(row)))]
+
+    def _passes(self, row: Row, threshold: float) -> bool:
+        if row.score is None or row.score < threshold:
+            return False
+        try:  # given a trace, DSPy's metrics may be stricter, and answer with a bool
+            return self._trials.scorer(row.example, row.prediction, row.trace, choosing_demos=True).value > 0
+        except Exception:
+            return False
