@@ -1,0 +1,3 @@
+from tunewright.cli.app import app
+
+app(prog_name="tunewright")

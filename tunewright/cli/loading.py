@@ -1,0 +1,130 @@
+"""Turn option values into things: users' code, a model, examples."""
+
+import importlib.util
+import inspect
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import dspy
+
+from tunewright.cli.options import ModelOptions, ReadOptions, Source
+from tunewright.data.examples import load_examples, missing_column
+from tunewright.data.splits import label_column
+from tunewright.errors import InputError, one_line
+from tunewright.metrics import accuracy
+from tunewright.metrics.calling import Metric, Scorer
+from tunewright.models.adapter import configure
+from tunewright.models.resources import Resources
+from tunewright.tasks import Classify, Sentiment
+
+_SHORT_SENTIMENTS = {"neg": "negative", "pos": "positive", "neu": "neutral"}
+
+
+def load_metric(reference: str | None) -> Metric:
+    metric: Metric = accuracy if reference in (None, "accuracy") else _load_object(str(reference))
+    Scorer(metric)  # refuses what cannot be called, before any long work
+    return metric
+
+
+def load_program(reference: str) -> dspy.Module:
+    """A module, or a class, function or signature that makes one."""
+    found = _load_object(reference)
+    try:
+        if isinstance(found, type) and issubclass(found, dspy.Signature):
+            found = dspy.Predict(found)
+        elif callable(found) and not isinstance(found, dspy.Module):
+            found = found()
+    except Exception as error:
+        raise InputError(
+            f"{reference}() failed ({one_line(error)}). Name an instance, or what needs no arguments."
+        ) from error
+    if not isinstance(found, dspy.Module):
+        raise InputError(f"{reference} gives a {type(found).__name__}. Name a dspy.Module.")
+    return found
+
+
+def input_fields(program: dspy.Module) -> list[str]:
+    """The required parameters of `forward`, or else the inputs of the first predictor."""
+    parameters = list(inspect.signature(type(program).forward).parameters.values())[1:]
+    named = [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+    if named:
+        return named
+    signature = getattr(program, "signature", None) or next(
+        (predictor.signature for _, predictor in program.named_sub_modules(dspy.Predict)), None
+    )
+    if signature is None:
+        raise InputError("The program's inputs cannot be told from its code. Name them with --input.")
+    return [name for name, field in signature.input_fields.items() if field.is_required()]
+
+
+def use_model(model: ModelOptions, default: str) -> dspy.BaseLM:
+    connection = {"api_base": model.api_base, "api_key": model.api_key if model.api_base else None}
+    return configure(
+        model.name or default,
+        resources=Resources(model.context, model.threads),
+        cache=not model.no_cache,
+        **{name: value for name, value in connection.items() if value},
+    )
+
+
+def read_examples(
+    source: Source, inputs: Sequence[str], reading: ReadOptions, program: type | dspy.Module, seed: int = 0
+) -> list[dspy.Example]:
+    """For a built-in task (given as its class or an instance), the rows must have a column of labels."""
+    kind = program if isinstance(program, type) else type(program)
+    known = getattr(program, "labels", [])
+    short = (
+        {old: new for old, new in _SHORT_SENTIMENTS.items() if old not in known} if issubclass(kind, Sentiment) else {}
+    )
+    examples = load_examples(
+        source.name,
+        inputs,
+        columns=reading.columns,
+        labels=reading.labels,
+        split=source.split,
+        config=reading.config,
+        encoding=reading.encoding,
+        limit=source.size,
+        seed=seed,
+    )
+    if not issubclass(kind, Classify):
+        return examples
+    outputs = examples[0].labels().keys()
+    column = outputs[0] if (len(outputs) == 1 and label_column(examples)) or outputs == ["sentiment"] else "label"
+    if column not in outputs:
+        raise missing_column("label", examples[0].keys(), str(source.name))
+    return [
+        dspy.Example(text=str(row.text), label=short.get(str(row[column]).lower(), row[column])).with_inputs("text")
+        for row in examples
+    ]
+
+
+def _load_object(reference: str) -> Any:
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py") or not Path(file).is_file():
+        raise InputError(f"{reference} does not name something in a Python file. Write it as path/to/file.py:name.")
+    module = _load_file(Path(file).resolve())
+    if not hasattr(module, name):
+        raise InputError(f"{file} defines no {name!r}. Check the name after the colon.")
+    return getattr(module, name)
+
+
+@cache
+def _load_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(
+        path.stem if path.stem not in sys.modules else f"user_{path.stem}", path
+    )
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.parent))  # for its own imports
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise InputError(
+            f"{path.name} failed to load ({one_line(error)}). Run `python {path}` to see where."
+        ) from error
+    return module
