@@ -27,7 +27,10 @@ class Run(Displayable):
         seen: How many examples the program was trained on. They do not count, unless there are no others.
     """
 
-    def __init__(self, rows: list[Row], seen: list[bool], seconds: float, failure_score: float | None = None) -> None:
+    def __init__(
+        self, rows: list[Row], seen: list[bool] | None = None, seconds: float = 0.0, failure_score: float | None = None
+    ) -> None:
+        seen = seen or [False] * len(rows)
         scores = scores_of(rows, failure_score)
         counted = np.logical_not(seen) | all(seen)
         self.results = [

@@ -123,6 +123,8 @@ def _from_hub(name: str, architecture: str) -> Path:
             f"{name} could not be downloaded ({one_line(error)[:160]}). "
             "Check the name and your connection, and run `hf auth login` for a gated model."
         ) from error
+    if not path.is_file():
+        raise ModelError(f"{repo} has no file {file}. Check the name on its Hugging Face page.")
     note.parent.mkdir(parents=True, exist_ok=True)
     note.write_text(str(path), "utf-8")
     return path

@@ -22,7 +22,7 @@ _SUSPECT_FROM = 0.7  # the probability of another label
 
 def write_report(search: Search, best: dspy.Module, rows: Sequence[int], stopped: str | None) -> Report:
     """`rows` are those on which the winner was chosen."""
-    meter, chosen, task = search.trials.meter, search.chosen, search.task
+    meter, chosen, task = search.trials.funds.meter, search.chosen, search.task
     winner = "plain" if chosen is None else " + ".join(filter(None, [_name(chosen.candidate), chosen.kind]))
     report = Report(winner, search.check, stopped, meter.seconds, meter.rows, meter.usage.tokens, meter.usage.dollars)
     report.prompt = _prompt(best)
@@ -61,12 +61,14 @@ def _steps(search: Search, rows: Sequence[int]) -> list[Line]:
             if candidate.instructions != before.instructions
             else "+ demos"
         )
-        if before is None or not search.stand_in:
-            lines.append(Line.of(name, scores_of([outcomes[candidate][row].row for row in shared]), candidate.tokens))
+        if before is None or not search.trials.stand_in:
+            lines.append(Line.of(name, scores_of(search.trials.finished(candidate, shared)), candidate.tokens))
     for assessment in search.assessor.all(search.leader, rows):
         if assessment.kind:
             common = [row for row in shared if row in set(assessment.rows)]
-            name = f"+ demos and {assessment.kind}" if search.stand_in and len(path) > 1 else f"+ {assessment.kind}"
+            name = (
+                f"+ demos and {assessment.kind}" if search.trials.stand_in and len(path) > 1 else f"+ {assessment.kind}"
+            )
             lines.append(Line.of(name, assessment.scores[assessment.on(common)], search.leader.tokens))
     return lines
 
@@ -105,7 +107,7 @@ def _notes(search: Search, stopped: str | None) -> list[str]:
                 "These labels have one train row or none, and may never be predicted: "
                 f"{clip(', '.join(rare), 200)}. Add rows of them."
             )
-        if not search.problem.tuned:
+        if not search.trials.running.tuned:
             notes.append("Calibration and readout were not tried, as they need our adapter. Call tw.configure(model).")
     if stopped == "budget" and len(search.trials.outcomes[search.plain]) < len(search.rows.race):
         notes.append(f"The budget ran out after {count(len(runs), 'row')} of the plain program. Raise it to try more.")

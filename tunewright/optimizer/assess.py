@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,12 +42,23 @@ class Assessment:
 
 
 class Assessor:
-    """`exact` says that the metric gives 1 for the true label and 0 for any other."""
-
-    def __init__(self, trials: Trials, task: LabelTask | None, exact: bool, embedder: str | None) -> None:
-        self._trials, self._task, self.exact, self._embedder = trials, task, exact, embedder
+    def __init__(self, trials: Trials, task: LabelTask | None, plain: Candidate, embedder: str | None) -> None:
+        self._trials, self._task, self._plain, self._embedder = trials, task, trials.outcomes[plain], embedder
         self._known: dict[tuple[Candidate, tuple[int, ...]], list[Assessment]] = {}
         self._rescored: dict[tuple[Candidate, int, int], float] = {}
+
+    @property
+    def can_fit(self) -> bool:
+        return self._task is not None and any(outcome.reading for outcome in self._plain.values())
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the metric has given 1 for the true label and 0 for any other, on every row of the plain program."""
+        task = self._task
+        return task is not None and all(
+            outcome.row.failure or outcome.row.score == (task.predicted(outcome.row) == task.truth[row])
+            for row, outcome in self._plain.items()
+        )
 
     def best(self, candidate: Candidate, rows: Sequence[int]) -> Assessment:
         return max(self.all(candidate, rows), key=lambda assessment: assessment.signal.mean())
@@ -58,18 +70,17 @@ class Assessor:
             self._known[key] = self._assess(*key)
         return self._known[key]
 
-    def head(self, assessment: Assessment, rows: Sequence[int]) -> Head | None:
-        """The assessment's head, fitted on those of `rows` that the candidate has run."""
-        if assessment.kind is None:
-            return None
+    def heads(self, assessment: Assessment, rows: Sequence[int]) -> dict[str, Head]:
+        """The assessment's head by its predictor's name, fitted on those of `rows` that the candidate has run."""
+        if assessment.kind is None or self._task is None:
+            return {}
         fitter = self._fitter(assessment.kind, self._readable(assessment.candidate, rows, assessment.kind))
         if isinstance(fitter, Readout):
-            return fitter.head(assessment.settings, self._embedder)
-        return fitter.head(assessment.settings)
+            return {self._task.predictor: fitter.head(assessment.settings, self._embedder)}
+        return {self._task.predictor: fitter.head(assessment.settings)}
 
     def _assess(self, candidate: Candidate, rows: tuple[int, ...]) -> list[Assessment]:
-        outcomes = self._trials.outcomes[candidate]
-        scores = scores_of([outcomes[row].row for row in rows])
+        scores = scores_of(self._trials.finished(candidate, rows))
         calibrating, reading_out = (self._readable(candidate, rows, kind) for kind in _KINDS)
         assessments = []
         # Rows run for a readout alone have no answer of the model's own.

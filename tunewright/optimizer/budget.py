@@ -44,6 +44,11 @@ class Meter:
     def seconds(self) -> float:
         return time.perf_counter() - self._started
 
+    def is_limited(self) -> bool:
+        """A limit of money is none for a model that has turned out to be free."""
+        free = self.usage.tokens and not self.usage.dollars
+        return bool(self.budget.seconds or self.budget.tokens or (self.budget.dollars and not free))
+
     def out_of_time(self) -> bool:
         return self.seconds >= (self.budget.seconds or math.inf)
 

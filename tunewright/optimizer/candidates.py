@@ -32,7 +32,7 @@ class Candidate:
     def tokens(self) -> int:
         return self.fixed_tokens + self.varying_tokens
 
-    def apply(self, student: dspy.Module, tuned: bool, heads: dict[str, Head] | None = None) -> dspy.Module:
+    def apply(self, student: dspy.Module, tuned: bool, heads: dict[str, Head]) -> dspy.Module:
         """A copy of the student with these changes. `tuned` says that it runs through our adapter."""
         program = student.deepcopy()
         for name, predictor in program.named_predictors():
@@ -42,6 +42,6 @@ class Candidate:
                 predictor.signature = predictor.signature.with_instructions(self.instructions[name])
             if tuned:
                 tune(predictor).neighbours = self.neighbours.get(name)
-            if heads and name in heads:
+            if name in heads:
                 tune(predictor).bind(heads[name], predictor.lm or dspy.settings.lm)
         return program

@@ -120,15 +120,15 @@ def demo_sets(
             )
 
 
-def nearest_demos(base: Candidate, labelled: list[Demo], room: int) -> Candidate | None:
-    """`base` with its fixed demos replaced by the ones nearest to each input."""
+def nearest_demos(base: Candidate, labelled: list[Demo], room: int) -> list[Candidate]:
+    """`base` with its fixed demos replaced by the ones nearest to each input, if there are enough to choose from."""
     demos = _short_enough(labelled, room)
     if len(demos) < 2 * _NEIGHBOURS:
-        return None
+        return []
     sizes = sorted((demo.tokens for demo in demos), reverse=True)
     count = int(np.searchsorted(np.cumsum(sizes[:_NEIGHBOURS]), room, side="right"))  # even the longest fit together
     stores = {name: Neighbours(steps, count) for name, steps in _by_predictor(demos).items()}
-    return replace(
+    candidate = replace(
         base,
         name=f"{count} nearest demos for each input",
         demos={name: [] for name in stores},
@@ -137,6 +137,7 @@ def nearest_demos(base: Candidate, labelled: list[Demo], room: int) -> Candidate
         fixed_tokens=0,
         varying_tokens=round(count * float(np.mean(sizes))),
     )
+    return [candidate]
 
 
 def is_textual(program: dspy.Module) -> bool:

@@ -16,11 +16,12 @@ from tunewright.models.lm import as_lm
 from tunewright.models.tuned import TunedPredict, prompt_only
 from tunewright.optimizer.account import write_report
 from tunewright.optimizer.budget import Budget, Meter
+from tunewright.optimizer.funds import Funds
 from tunewright.optimizer.options import SearchOptions
 from tunewright.optimizer.plan import check_size
 from tunewright.optimizer.report import Report
 from tunewright.optimizer.search import Problem, Search
-from tunewright.optimizer.trials import OutOfBudgetError, Trials
+from tunewright.optimizer.trials import OutOfBudgetError, Running, Trials
 
 
 class Optimizer(Teleprompter):  # type: ignore[misc]
@@ -81,7 +82,7 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
         finally:
             search.trials.close()
         train = range(search.problem.train)
-        best = search.program(search.chosen, rows if stopped == "interrupted" else train)
+        best = search.program(rows if stopped == "interrupted" else train)
         self.report = write_report(search, best, rows, stopped)
         if isinstance(getattr(best, "report", self.report), Report):  # the program may have its own use for the name
             best.report = self.report
@@ -118,8 +119,7 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
         if options.teacher is not None:
             options = replace(options, teacher=as_lm(options.teacher))
         threads = default_threads(student) if self.num_threads is None else self.num_threads
-        trials = Trials(
-            examples, Scorer(self.metric), Meter(self.budget), threads, options.readout, self.display_progress
-        )
-        problem = Problem(prompt_only(student), teacher, len(train) - cut, len(train), tuned, options, self.seed)
-        return Search(problem, trials)
+        running = Running(tuned, options.readout, threads, self.display_progress)
+        funds = Funds(Meter(self.budget), len(train))
+        trials = Trials(prompt_only(student), examples, Scorer(self.metric), funds, running)
+        return Search(Problem(len(train) - cut, len(train), teacher, options, self.seed), trials)

@@ -1,9 +1,15 @@
 """What the optimizer may try."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
-from tunewright.errors import InputError
+import dspy
+
+from tunewright.errors import InputError, ModelError
+from tunewright.models.lm import local_engine, name_of
+
+logger = logging.getLogger("tunewright")
 
 DEFAULT_EMBEDDER = "hf:sentence-transformers/all-MiniLM-L6-v2"
 
@@ -30,3 +36,21 @@ class SearchOptions:
     def __post_init__(self) -> None:
         if self.demo_tokens < 0:
             raise InputError(f"demo_tokens is {self.demo_tokens}. Set it to 0 or more.")
+
+    def embedder_for(self, lm: dspy.BaseLM, many_labels: bool) -> str | None:
+        if not (self.embedder and self.readout and local_engine(lm)):
+            return None
+        automatic = self.embedder == "auto"
+        if automatic and not (many_labels and name_of(lm).startswith("hf:")):
+            return None
+        from tunewright.models.gguf.embedder import open_embedder
+
+        name = DEFAULT_EMBEDDER if automatic else self.embedder
+        try:
+            open_embedder(name)
+        except ModelError as error:
+            if not automatic:
+                raise
+            logger.warning("Going on without an embedding model: %s", error)
+            return None
+        return name

@@ -25,8 +25,9 @@ _REWRITES = 3
 class Proposals:
     """`room` is the number of tokens that a candidate may add to a prompt."""
 
-    def __init__(self, program: dspy.Module, trials: Trials, task: LabelTask | None, sizes: Sizes, room: int) -> None:
-        self._program, self._trials, self._sizes, self._room = program, trials, sizes, room
+    def __init__(self, trials: Trials, plain: Candidate, task: LabelTask | None, sizes: Sizes, room: int) -> None:
+        program = self._program = trials.student
+        self._trials, self._plain, self._sizes, self._room = trials, plain, sizes, room
         self._maker = DemoMaker(program, trials.examples, task, sizes)
         self._bootstrapped: dict[int, Demo] = {}
         self._traced: dict[int, dict[str, dict[str, object]]] = {}
@@ -34,18 +35,18 @@ class Proposals:
         # A lone predictor that gives only a label has nothing in its trace that the row does not hold.
         self.traces_help = not task or [len(p.signature.output_fields) for p in program.predictors()] != [1]
 
-    def learn_from(self, runner: Candidate, program: dspy.Module, rows: Sequence[int], threshold: float | None) -> None:
-        """Take demos from the runs of `program` that the metric passes, and note those that it does not."""
+    def learn_from(self, runner: Candidate, rows: Sequence[int], threshold: float | None) -> None:
+        """Take demos from the runs that the metric passes, and note those that it does not."""
         outcomes = self._trials.outcomes[runner]
         scored = {row: outcomes[row].row for row in rows if row in outcomes and not outcomes[row].row.failure}
         if threshold is None:
             threshold = _GOOD_SHARE * max([1.0, *(outcome.row.score or 0 for outcome in outcomes.values())])
         for index, row in scored.items():
-            steps = traced_steps(program, row)
+            steps = traced_steps(self._trials.programs[runner], row)
             if self._passes(row, threshold):
                 if self.traces_help and (demo := self._maker.bootstrapped(index, steps)):
                     self._bootstrapped[index] = demo
-            elif program is self._program:
+            elif runner is self._plain:
                 self._missed[index] = row
             self._traced.setdefault(index, steps)
 
@@ -53,8 +54,8 @@ class Proposals:
         labelled = self._labelled(pool[:_MOST_POOL_ROWS])
         return demo_sets(labelled, list(self._bootstrapped.values()), set(self._missed), self._room, seed)
 
-    def nearest(self, base: Candidate, rows: Sequence[int]) -> Candidate | None:
-        return nearest_demos(base, self._labelled(rows), self._room) if is_textual(self._program) else None
+    def nearest(self, base: Candidate, rows: Sequence[int]) -> list[Candidate]:
+        return nearest_demos(base, self._labelled(rows), self._room) if is_textual(self._program) else []
 
     def rewritten(self, base: Candidate, writer: dspy.BaseLM, spare_tokens: int) -> Iterator[Candidate]:
         """`base` with new instructions for one predictor after another, each from other failures."""
@@ -65,7 +66,7 @@ class Proposals:
             failures = [(self._traced[index][name], row) for index, row in batch if name in self._traced[index]]
             if not failures:
                 continue
-            if not self._trials.meter.start_row() or self._trials.meter.out_of_time():
+            if not self._trials.funds.meter.start_row() or self._trials.funds.meter.out_of_time():
                 raise OutOfBudgetError
             try:
                 with metered(usage := Usage()):
@@ -74,7 +75,7 @@ class Proposals:
                 logger.warning("The teacher wrote no instructions: %s", one_line(error))
                 continue
             finally:
-                self._trials.meter.finish_row(usage)
+                self._trials.funds.meter.finish_row(usage)
             added = self._sizes.text(text, predictor) - self._sizes.text(predictor.signature.instructions, predictor)
             if text and base.tokens + added <= spare_tokens:
                 yield replace(

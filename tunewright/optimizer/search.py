@@ -1,50 +1,42 @@
 """The search: the plain program, a race of demo sets, a fit on all the rows, costlier challengers, and a check."""
 
 import itertools
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import dspy
 import numpy as np
 
-from tunewright.errors import ModelError
 from tunewright.evaluation.comparison import Comparison, compare
-from tunewright.evaluation.rows import raise_if_all_failed
+from tunewright.evaluation.rows import raise_if_all_failed, scores_of
 from tunewright.evaluation.run import Run
-from tunewright.models.head import Head
-from tunewright.models.lm import as_lm, endpoint_of, local_engine, name_of
+from tunewright.models.lm import endpoint_of, local_engine
 from tunewright.optimizer import plan
 from tunewright.optimizer.assess import Assessment, Assessor
-from tunewright.optimizer.budget import Budget
 from tunewright.optimizer.candidates import Candidate
-from tunewright.optimizer.options import DEFAULT_EMBEDDER, SearchOptions
+from tunewright.optimizer.contest import Contest
+from tunewright.optimizer.options import SearchOptions
 from tunewright.optimizer.proposals import Proposals
-from tunewright.optimizer.race import Race, pick
 from tunewright.optimizer.sizes import Sizes
 from tunewright.optimizer.task import MANY_LABELS, LabelTask, label_task, one_class
 from tunewright.optimizer.trials import Trials
 from tunewright.stats.paired import standard_error
 
-logger = logging.getLogger("tunewright")
-
 _PILOT_ROWS = 16
 _PROBE_ROWS = 32
-_FEWEST_RACE_ROWS = 24
-_CANDIDATES, _CANDIDATES_WITH_A_BUDGET, _CANDIDATES_FOR_MANY_LABELS = 8, 32, 2
+_CANDIDATES, _CANDIDATES_WITH_A_BUDGET, _CANDIDATES_FOR_MANY_LABELS = 8, 32, 1
 _MANY_ERRORS = 0.2
 _INSTRUCTION_TOKENS = 1000
+_CLEAR_GAIN = 1.01  # standard errors. A single improved row makes exactly one.
 
 
 @dataclass(frozen=True)
 class Problem:
     """`train` of the examples are train rows. The first `search` choose the winner, and the others check it."""
 
-    student: dspy.Module
-    teacher: dspy.Module | None
     search: int
     train: int
-    tuned: bool
+    teacher: dspy.Module | None
     options: SearchOptions
     seed: int
 
@@ -56,267 +48,146 @@ class Search:
         self.problem, self.trials = problem, trials
         self.plain = Candidate("plain")
         self.lineage = [self.plain]  # each leader in turn
-        self.task: LabelTask | None = None
-        self.rows = plan.divide(problem.search, len(trials.examples), 0, np.inf)
-        self.assessor = Assessor(trials, None, False, None)
         self.contenders = [self.plain]
+        self.task: LabelTask | None = None
+        self.rows = plan.divide(problem.search, len(trials.examples))
+        self.assessor = Assessor(trials, None, self.plain, None)
         self.chosen: Assessment | None = None
         self.check: Comparison | None = None
-        self._programs = {self.plain: self.plain.apply(problem.student, problem.tuned)}
-        self._prices = plan.Prices(1, True)
-        self._default_allowance = 0.0
-        self._spent = 0.0
-        self.stand_in: Head | None = None
 
     @property
     def leader(self) -> Candidate:
         return self.lineage[-1]
 
     def run(self) -> None:
+        options, budgeted = self.problem.options, self.trials.funds.meter.is_limited
         sizes = self._pilot()
-        self.trials.stage("Plain program", len(self.trials.missing(self.plain, self.rows.race)))
-        self._run(self.plain, self.rows.race)
-        self._understand_metric()
-        wanted = self.problem.options.demo_tokens
-        plain_rows = [outcome.row for outcome in self.trials.outcomes[self.plain].values()]
-        spare = sizes.demo_room(plain_rows, self.trials.examples, wanted + _INSTRUCTION_TOKENS)
-        proposals = Proposals(self._programs[self.plain], self.trials, self.task, sizes, min(wanted, spare))
+        self._run_plain()
+        raced = self.trials.finished(self.plain, self.rows.race)
+        spare = sizes.demo_room(raced, self.trials.examples, options.demo_tokens + _INSTRUCTION_TOKENS)
+        proposals = Proposals(self.trials, self.plain, self.task, sizes, min(options.demo_tokens, spare))
         if self._errors() > 0:
             self._probe(proposals)
-            self._contest(
-                list(itertools.islice(proposals.demo_sets(self.rows.pool, self.problem.seed), self._field_size()))
-            )
+            most = _CANDIDATES_FOR_MANY_LABELS if self.trials.stand_in else _CANDIDATES
+            field = proposals.demo_sets(self.rows.pool, self.problem.seed)
+            self._hold(list(itertools.islice(field, _CANDIDATES_WITH_A_BUDGET if budgeted() else most)))
         self._fit_leader()
-        if self.problem.options.teacher is not None and self._errors() > 0:
-            self._contest(list(proposals.rewritten(self.leader, as_lm(self.problem.options.teacher), spare)))
+        if options.teacher is not None and self._errors() > 0:
+            self._hold(list(proposals.rewritten(self.leader, options.teacher, spare)))
             self._fit_leader()
-        costlier = self._errors() > (0 if self._has_budget() else _MANY_ERRORS)
-        if costlier and self.problem.tuned and (nearest := proposals.nearest(self.leader, self.rows.search)):
-            self._contest([nearest])
+        if self.trials.running.tuned and self._errors() > (0 if budgeted() else _MANY_ERRORS):
+            self._hold(proposals.nearest(self.leader, self.rows.search))
             self._fit_leader()
-        self._check(self.choose())
+        self.choose(self.rows.search)
+        self._check()
 
-    def choose(self, rows: Sequence[int] | None = None) -> Assessment | None:
-        """The leader's best way of deciding, if it beats the plain program by more than its standard error."""
-        if not self.trials.outcomes[self.leader]:
-            return None
-        best = self.assessor.best(self.leader, self.rows.search if rows is None else rows)
-        own = {
-            row: outcome.row
-            for row, outcome in self.trials.outcomes[self.plain].items()
-            if row in self.answered_plainly()
-        }
-        shared = [row for row in best.rows if row in own]
-        gains = (
-            best.scores[best.on(shared)] - Run([own[row] for row in shared], [False] * len(shared), 0).scores
-            if shared
-            else np.zeros(1)
-        )
-        self.chosen = best if gains.mean() > standard_error(gains) * 0.999 and gains.mean() > 0 else None
-        return self.chosen
+    def choose(self, rows: Sequence[int]) -> None:
+        """Take the leader's best way of deciding, if it beats the plain program by more than its standard error."""
+        self.chosen = None
+        if self.trials.outcomes[self.leader]:
+            best = self.assessor.best(self.leader, rows)
+            shared = sorted(set(best.rows) & set(self.answered_plainly()))
+            gains = best.scores[best.on(shared)] - scores_of(self.trials.finished(self.plain, shared))
+            if gains.mean() > _CLEAR_GAIN * standard_error(gains):
+                self.chosen = best
 
-    def program(self, chosen: Assessment | None, rows: Sequence[int]) -> dspy.Module:
+    def program(self, rows: Sequence[int]) -> dspy.Module:
         """The chosen program, with its head fitted on `rows`."""
-        head = self.assessor.head(chosen, rows) if chosen else None
-        return self._with_head(chosen.candidate if chosen else self.plain, head)
+        if self.chosen is None:
+            return self.trials.build(self.plain, {})
+        return self.trials.build(self.chosen.candidate, self.assessor.heads(self.chosen, rows))
 
-    def _with_head(self, candidate: Candidate, head: Head | None) -> dspy.Module:
-        heads = {self.task.predictor: head} if self.task and head else None
-        return candidate.apply(self.problem.student, self.problem.tuned, heads)
-
-    def answered_plainly(self) -> range:
-        return self.rows.race if self.stand_in else self.rows.search
+    def answered_plainly(self) -> list[int]:
+        """The search rows for which the plain program's own answer is known."""
+        rows = self.rows.race if self.trials.stand_in else self.rows.search
+        return [row for row in rows if row in self.trials.outcomes[self.plain]]
 
     def _pilot(self) -> Sizes:
-        """A few plain rows show what kind of task this is and what a row costs."""
-        program, pilot = self._programs[self.plain], self.rows.race[:_PILOT_ROWS]
-        self.trials.stage("First rows", len(pilot))
-        if self._has_budget():
-            self._run(self.plain, pilot[:1])  # nothing is known yet of what many at once would cost
-        self._run(self.plain, pilot)
-        rows = [self.trials.outcomes[self.plain][index].row for index in pilot]
+        """A few plain rows show what kind of task this is, and what a row costs."""
+        trials, funds, pilot = self.trials, self.trials.funds, self.rows.race[:_PILOT_ROWS]
+        trials.stage("First rows", len(pilot))
+        if funds.meter.is_limited():
+            trials.run(self.plain, pilot[:1])  # nothing is known yet of what many at once would cost
+        trials.run(self.plain, pilot)
+        program, rows = trials.programs[self.plain], trials.finished(self.plain, pilot)
         raise_if_all_failed(rows)
-        self.task = label_task(program, rows, self.trials.examples, self.trials.scorer)
-        if self.task and len(set(self.task.truth[: self.problem.train])) == 1:
-            raise one_class(self.task.labels[self.task.truth[0]])
-        sizes, lm = Sizes(program, self.problem.tuned), program.predictors()[-1].lm or dspy.settings.lm
-        row_cost = float(np.mean([sizes.row_cost(row) for row in rows if not row.failure]))
-        billed_in_full = not (local_engine(lm) or endpoint_of(lm)) and self._has_budget()
-        self._prices = plan.Prices(row_cost, caches_prefixes=not billed_in_full)
-        self._default_allowance = plan.default_allowance(self.problem.train, row_cost)
-        labels = len(self.task.labels) if self.task else 0
-        to_fit = self.problem.search if self._can_fit() else 0
-        allowance = self._spent + self._left() + self.problem.search - to_fit
-        self.rows = plan.divide(self.problem.search, len(self.trials.examples), labels, allowance)
-        self._understand_metric()
+        task = self.task = label_task(program, rows, trials.examples, trials.scorer)
+        if task and len(set(task.truth[: self.problem.train])) == 1:
+            raise one_class(task.labels[task.truth[0]])
+
+        sizes = Sizes(program, trials.running.tuned)
+        lm = dict(program.named_predictors())[task.predictor].lm if task else program.predictors()[-1].lm
+        lm = lm or dspy.settings.lm
+        labels = len(task.labels) if task else 0
+        self.assessor = Assessor(trials, task, self.plain, self.problem.options.embedder_for(lm, labels > MANY_LABELS))
+        funds.row_tokens = float(np.mean([sizes.row_cost(row) for row in rows if not row.failure]))
+        # A provider bills the demos with every call, which matters when there is a budget to keep.
+        funds.caches_prefixes = bool(local_engine(lm) or endpoint_of(lm)) or not funds.meter.is_limited()
+        committed = 2 * len(self.rows.check) + (self.problem.search if self.assessor.can_fit else 0)
+        self.rows = plan.divide(
+            self.problem.search, len(trials.examples), labels, funds.spent + funds.left() - committed
+        )
         return sizes
 
-    def _understand_metric(self) -> None:
-        task, outcomes = self.task, self.trials.outcomes[self.plain]
-        exact = task is not None and all(
-            outcome.row.failure or outcome.row.score == (task.predicted(outcome.row) == task.truth[row])
-            for row, outcome in outcomes.items()
-        )
-        self.assessor = Assessor(self.trials, task, exact, self._embedder())
-        if task and exact and len(task.labels) > MANY_LABELS and len(outcomes) >= 3 * len(task.labels):
-            # Telling many labels apart takes several reads, where a readout takes one. If it is winning, other
-            # candidates run with this head, only so that their labels go unscored.
+    def _run_plain(self) -> None:
+        trials = self.trials
+        trials.stage("Plain program", len(trials.missing(self.plain, self.rows.race)))
+        trials.run(self.plain, self.rows.race)
+        if self.task and len(self.task.labels) > MANY_LABELS and self.assessor.exact:
             best = self.assessor.best(self.plain, self.rows.race)
-            self.stand_in = self.assessor.head(best, self.rows.race) if best.kind == "readout" else None
-            self._programs[self.plain] = self._with_head(self.plain, self.stand_in)
-
-    def _embedder(self) -> str | None:
-        name, lm = self.problem.options.embedder, self._programs[self.plain].predictors()[-1].lm or dspy.settings.lm
-        if not (name and self.task and self.trials.states and local_engine(lm)):
-            return None
-        if name != "auto":
-            return name
-        if len(self.task.labels) <= MANY_LABELS or not name_of(lm).startswith("hf:"):
-            return None
-        from tunewright.models.gguf.embedder import open_embedder
-
-        try:
-            open_embedder(DEFAULT_EMBEDDER)
-        except ModelError as error:
-            logger.warning("Going on without an embedding model: %s", error)
-            return None
-        return DEFAULT_EMBEDDER
+            if best.kind == "readout":
+                trials.stand_in = self.assessor.heads(best, self.rows.race)
+                del trials.programs[self.plain]
 
     def _probe(self, proposals: Proposals) -> None:
         """Run some of the pool, for traces to make demos of and errors to learn from."""
-        options, threshold = self.problem.options, self.problem.options.threshold
+        trials, options = self.trials, self.problem.options
         taught = self.problem.teacher is not None or options.teacher is not None
-        if not (proposals.traces_help or taught) and (self.stand_in or plan.is_long(self._prices.row_cost)):
+        if trials.stand_in or (trials.funds.rows_are_long and not (proposals.traces_help or taught)):
             return
-        wanted = _PROBE_ROWS * (2 if proposals.traces_help else 1)
-        rows = self.rows.pool[: int(np.clip((self._left() - self._reserve(self.plain)) / 4, 0, wanted))]
-        self.trials.stage("Collecting demos", len(rows) * (1 + (taught and proposals.traces_help)))
-        self._run(self.plain, rows)
-        proposals.learn_from(self.plain, self._programs[self.plain], rows, threshold)
+        spare = Contest(trials, self.assessor, self.rows).spare(self.plain)
+        rows = self.rows.pool[: int(np.clip(spare / 4, 0, _PROBE_ROWS * (1 + proposals.traces_help)))]
+        runners = [self.plain]
         if taught and proposals.traces_help:
-            runner, teacher = Candidate("teacher"), (self.problem.teacher or self.problem.student).deepcopy()
+            runners.append(Candidate("teacher"))
+            teacher = trials.programs[runners[-1]] = (self.problem.teacher or trials.student).deepcopy()
             if options.teacher is not None:
-                teacher.set_lm(as_lm(options.teacher))
-            self._programs[runner] = teacher
-            self._run(runner, rows)
-            proposals.learn_from(runner, teacher, rows, threshold)
+                teacher.set_lm(options.teacher)
+        trials.stage("Collecting demos", len(rows) * len(runners))
+        for runner in runners:
+            trials.run(runner, rows)
+            proposals.learn_from(runner, rows, options.threshold)
 
-    def _field_size(self) -> int:
-        if self._has_budget():
-            return _CANDIDATES_WITH_A_BUDGET
-        return _CANDIDATES_FOR_MANY_LABELS if self.stand_in else _CANDIDATES
-
-    def _contest(self, field: list[Candidate]) -> None:
-        """Race the candidates that can be afforded, and then set the winner against the leader."""
-        race_rows = self.rows.race
-        fewest = min(
-            len(race_rows), max(_FEWEST_RACE_ROWS, 4 * len(self.task.labels) if self.stand_in and self.task else 0)
-        )
-        while field:
-            price = max(map(self._prices.per_row, field))
-            funds = self._left() - max(map(self._reserve, field)) - sum(map(self._prices.once, field))
-            allowance = int(funds / price)
-            if allowance >= fewest * len(field) * (1 + np.ceil(np.log2(len(field)))) / 2 and allowance >= fewest:
-                break
-            field = field[:-1]
-        if not field:
-            return
-        self.contenders += field
-        # Past a quarter of the full grid, more rows hardly change the pick.
-        grid_share = max(len(field) * len(race_rows) // 4, int(fewest * len(field) * (1 + np.log2(len(field))) / 2))
-        race = Race([candidate.tokens for candidate in field], len(race_rows), min(allowance, grid_share))
-        self.trials.stage(
-            f"Racing {len(field)} prompt{'s' * (len(field) > 1)}", min(allowance, grid_share + len(race_rows))
-        )
-        while rows := race.next_round():
-            for index in race.alive:
-                self._run(field[index], race_rows[:rows])
-            race.tell({index: self.assessor.best(field[index], race_rows[:rows]).signal for index in race.alive})
-        winner = field[race.leader]
-        affordable = len(self.trials.outcomes[winner]) + int((self._left() - self._reserve(winner)) / price)
-        for rows in sorted(
-            {max(fewest, len(self.trials.outcomes[winner])), int(np.clip(affordable, fewest, len(race_rows)))}
-        ):
-            self._run(winner, race_rows[:rows])
-            ahead, clearly_behind = self._against_leader(winner, race_rows[:rows])
-            if clearly_behind:
-                return
-        if ahead:
-            self.lineage.append(winner)
-
-    def _against_leader(self, challenger: Candidate, rows: Sequence[int]) -> tuple[bool, bool]:
-        """Whether the challenger is ahead, and whether it is too far behind to run further."""
-        # A head gains from more rows. The leader's may use them only if the challenger could not afford the same.
-        can_follow = self._reserve(challenger) <= self._left() and not challenger.neighbours
-        leader = self.assessor.best(self.leader, rows if can_follow else self.rows.search)
-        other = self.assessor.best(challenger, rows)
-        shared = [row for row in other.rows if row in set(leader.rows)]
-        signals = {0: leader.signal[leader.on(shared)], 1: other.signal[other.on(shared)]}
-        gap = signals[0] - signals[1]
-        return pick(signals, [self.leader.tokens, challenger.tokens]) == 1, gap.mean() > standard_error(gap)
+    def _hold(self, field: list[Candidate]) -> None:
+        contest = Contest(self.trials, self.assessor, self.rows)
+        if field := contest.affordable(field):
+            self.contenders += field
+            if (winner := contest.run(field, self.leader)) is not self.leader:
+                self.lineage.append(winner)
 
     def _fit_leader(self) -> None:
-        if self._can_fit():
-            funds = self._left() - self._check_cost(self.leader)
-            rows = self.trials.missing(self.leader, self.rows.search)[
-                : max(0, int(funds / self._prices.per_row(self.leader)))
-            ]
+        if self.assessor.can_fit:
+            price = self.trials.funds.per_row(self.leader)
+            spare = self.trials.funds.left() - len(self.rows.check) * (1 + price)
+            rows = self.trials.missing(self.leader, self.rows.search)[: max(0, int(spare / price))]
             self.trials.stage("Fitting", len(rows))
-            self._run(self.leader, rows)
+            self.trials.run(self.leader, rows)
 
-    def _check(self, chosen: Assessment | None) -> None:
+    def _check(self) -> None:
         """Set the chosen program against the plain one, on rows that had no say in choosing it."""
-        if chosen is None or not self.rows.check:
+        if self.chosen is None or not self.rows.check:
             return
-        self.trials.stage("Checking", 2 * len(self.rows.check))
-        plain = replace(self.plain)
-        self._programs[plain] = self._with_head(plain, None)
-        self._programs[chosen.candidate] = self.program(chosen, self.rows.search)
-        runs = []
-        for candidate in (plain, chosen.candidate):
-            self._run(candidate, self.rows.check)
-            runs.append(
-                Run(
-                    [self.trials.outcomes[candidate][row].row for row in self.rows.check],
-                    [False] * len(self.rows.check),
-                    0,
-                )
-            )
+        trials, baseline, runs = self.trials, replace(self.plain), []
+        trials.stage("Checking", 2 * len(self.rows.check))
+        trials.programs[baseline] = trials.build(baseline, {})
+        trials.programs[self.leader] = self.program(self.rows.search)
+        for candidate in (baseline, self.leader):
+            trials.run(candidate, self.rows.check)
+            runs.append(Run(trials.finished(candidate, self.rows.check)))
         self.check = compare(runs[0], runs[1])
         if self.check.verdict == "worse":
             self.chosen = None
 
-    def _run(self, candidate: Candidate, rows: Sequence[int]) -> None:
-        if candidate not in self._programs:
-            self._programs[candidate] = self._with_head(candidate, self.stand_in)
-            self._spent += self._prices.once(candidate)
-        self._spent += len(self.trials.missing(candidate, rows)) * self._prices.per_row(candidate)
-        self.trials.run(candidate, self._programs[candidate], rows)
-
     def _errors(self) -> float:
         scores = self.assessor.best(self.leader, self.rows.search).scores
         return 1 - float(scores.mean()) / max(1.0, float(scores.max()))
-
-    def _can_fit(self) -> bool:
-        return self.task is not None and any(outcome.reading for outcome in self.trials.outcomes[self.plain].values())
-
-    def _has_budget(self) -> bool:
-        budget, usage = self.trials.meter.budget, self.trials.meter.usage
-        return replace(budget, dollars=None) != Budget() or bool(budget.dollars and (usage.dollars or not usage.tokens))
-
-    def _left(self) -> float:
-        """In rows of the plain program."""
-        meter = self.trials.meter
-        if not self._has_budget() or not (share := meter.share_spent()):
-            return self._default_allowance - self._spent
-        return max(0.0, 0.9 - share) / share * self._spent
-
-    def _check_cost(self, candidate: Candidate) -> float:
-        return len(self.rows.check) * (1 + self._prices.per_row(candidate))
-
-    def _reserve(self, candidate: Candidate) -> float:
-        """What is needed after a contest that this candidate wins."""
-        fitting = (
-            len(self.trials.missing(candidate, self.rows.pool)) if self._can_fit() and not candidate.neighbours else 0
-        )
-        return self._check_cost(candidate) + fitting * self._prices.per_row(candidate)

@@ -11,9 +11,9 @@ from tunewright.evaluation.rows import Row, score_row
 from tunewright.evaluation.workers import in_threads
 from tunewright.metrics.calling import Scorer
 from tunewright.models.adapter import recording
-from tunewright.models.head import Reading
-from tunewright.optimizer.budget import Meter
+from tunewright.models.head import Head, Reading
 from tunewright.optimizer.candidates import Candidate
+from tunewright.optimizer.funds import Funds
 from tunewright.report.progress import progress_bar
 
 
@@ -29,22 +29,39 @@ class Outcome:
     reading: Reading | None
 
 
-@dataclass
-class Trials:
-    examples: Sequence[dspy.Example]
-    scorer: Scorer
-    meter: Meter
-    threads: int
+@dataclass(frozen=True)
+class Running:
+    """`tuned` says that calls go through our adapter, and `states` that they also return the hidden state."""
+
+    tuned: bool
     states: bool
+    threads: int
     display_progress: bool
 
-    def __post_init__(self) -> None:
+
+class Trials:
+    """
+    Attributes:
+        programs: What runs for each candidate. Made on first use, unless put here before.
+        stand_in: Heads for those programs. A readout takes one read of the model, where telling many labels apart
+            takes several, so when only readouts matter a stand-in keeps the labels from being scored.
+    """
+
+    def __init__(
+        self, student: dspy.Module, examples: Sequence[dspy.Example], scorer: Scorer, funds: Funds, running: Running
+    ) -> None:
+        self.student, self.examples, self.scorer, self.funds, self.running = student, examples, scorer, funds, running
         self.outcomes: defaultdict[Candidate, dict[int, Outcome]] = defaultdict(dict)
+        self.programs: dict[Candidate, dspy.Module] = {}
+        self.stand_in: dict[str, Head] = {}
         self._bar: Any = progress_bar("", 0, shown=False)
+
+    def build(self, candidate: Candidate, heads: dict[str, Head]) -> dspy.Module:
+        return candidate.apply(self.student, self.running.tuned, heads)
 
     def stage(self, title: str, rows: int) -> None:
         self.close()
-        self._bar = progress_bar(title, rows, self.display_progress and rows > 0)
+        self._bar = progress_bar(title, rows, self.running.display_progress and rows > 0)
 
     def close(self) -> None:
         self._bar.close()
@@ -52,22 +69,27 @@ class Trials:
     def missing(self, candidate: Candidate, rows: Iterable[int]) -> list[int]:
         return [row for row in rows if row not in self.outcomes[candidate] and row not in candidate.shown]
 
-    def run(self, candidate: Candidate, program: dspy.Module, rows: Iterable[int]) -> None:
+    def finished(self, candidate: Candidate, rows: Iterable[int]) -> list[Row]:
+        return [self.outcomes[candidate][row].row for row in rows]
+
+    def run(self, candidate: Candidate, rows: Iterable[int]) -> None:
         """One candidate at a time, so that its prefix stays in the cache."""
+        if candidate not in self.programs:
+            self.programs[candidate] = self.build(candidate, self.stand_in)
+            self.funds.spent += self.funds.once(candidate)
+        program, meter, todo = self.programs[candidate], self.funds.meter, self.missing(candidate, rows)
+        self.funds.spent += len(todo) * self.funds.per_row(candidate)
 
         def attempt(index: int) -> Outcome | None:
-            if not self.meter.start_row():
+            if not meter.start_row():
                 return None
-            with recording(self.states) as record:
+            with recording(self.running.states) as record:
                 row = score_row(program, self.scorer, self.examples[index])
-            self.meter.finish_row(row.usage)
+            meter.finish_row(row.usage)
             last = row.trace[-1][0] if row.trace else None
-            return Outcome(
-                row, next((reading for caller, reading in reversed(record.readings) if caller is last), None)
-            )
+            return Outcome(row, next((seen for caller, seen in reversed(record.readings) if caller is last), None))
 
-        todo = self.missing(candidate, rows)
-        for position, outcome in in_threads(attempt, todo, self.threads, self.meter.out_of_time):
+        for position, outcome in in_threads(attempt, todo, self.running.threads, meter.out_of_time):
             if outcome:
                 self.outcomes[candidate][todo[position]] = outcome
                 self._bar.update()

@@ -63,7 +63,7 @@ class Replier:
             if index:
                 needed += len(self._vocabulary.continuation("\n" + self._blanks[index]["cue"])) + 2
             if isinstance(guide, LabelTree):
-                needed += max(guide.size, guide.longest)
+                needed += guide.longest
             else:
                 needed += _SHORTEST_ANSWER + (TOKENS_TO_CLOSE if guide else 0)
         return needed

@@ -62,6 +62,7 @@ class _Job:
     future: Future[tuple[Any, int]] = field(default_factory=Future)
     step: list[_Pending] = field(default_factory=list)
     started: bool = False
+    narrow: bool = False
     evaluated: int = 0
 
 
@@ -180,6 +181,8 @@ class Scheduler:
             wants_logits = end == len(tokens) and not pending.is_prefix
             batch.append((job, pending, Chunk(pending.slot, start, tokens[start:end], wants_logits, states_from)))
             room -= end - start
+            if job.narrow:
+                break
         return room
 
     def _decode(self, chunks: list[Chunk]) -> list[Output] | None:
@@ -195,21 +198,21 @@ class Scheduler:
             return outputs
 
     def _make_room(self) -> None:
-        """Running requests alone fill the cache: send the youngest back to start its step again later."""
+        """Running requests alone fill the cache: the youngest starts its step again later, one read at a time."""
         job = self._active[-1]
-        if len(self._active) == 1:
-            # What is left to free is the job's own finished branches.
+        slots = self._cache.slots_of(job)
+        if len(self._active) == 1 and job.narrow:
             busy = [pending.slot for pending in job.step if pending.output is None]
-            if not (idle := [slot for slot in self._cache.slots_of(job) if slot not in busy]):
+            if not (slots := [slot for slot in slots if slot not in busy]):
                 raise TunewrightError("The prompt and its answer do not fit in the context. Ask for a larger context.")
-            self._cache.drop(idle[-1])
+            self._cache.drop(slots[-1])
             return
-        for slot in self._cache.slots_of(job):
+        for slot in slots:
             self._cache.drop(slot)
         for pending in job.step:
             pending.slot, pending.state_sum = None, 0.0
         self._queued.appendleft(self._active.pop())
-        self._crowded = True
+        job.narrow = self._crowded = True
 
     def _record(self, job: _Job, pending: _Pending, chunk: Chunk, output: Output) -> None:
         job.evaluated += len(chunk.tokens)

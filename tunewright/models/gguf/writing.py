@@ -1,5 +1,6 @@
 """Decode open outputs: free text up to a stop, or JSON held to a schema."""
 
+import codecs
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,7 +50,8 @@ class Writer:
             text += vocabulary.piece(token)
             if ends := [text.index(stop) for stop in encoded_stops if stop in text]:
                 return Written(text[: min(ends)].decode(errors="replace"), len(tokens))
-        return Written(text.decode(errors="ignore"), len(tokens), cut_off=True)
+        whole_characters = codecs.getincrementaldecoder("utf-8")("replace").decode(text)
+        return Written(whole_characters, len(tokens), cut_off=True)
 
     def json(self, context: list[int], limit: int, grammar: "Grammar") -> Plan[Written]:
         """A JSON value. Past `limit` the open strings and brackets are closed, within `TOKENS_TO_CLOSE` more."""

@@ -1,0 +1,52 @@
+import functools
+
+import dspy
+import pytest
+
+import tunewright as tw
+from tests.support.tiny_models import write_model
+from tunewright.models.locate import locate
+
+REAL_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(autouse=True)
+def fresh_dspy(tmp_path, monkeypatch):
+    """No test sees another's settings or cached answers, or the user's."""
+    monkeypatch.setenv("DSPY_CACHEDIR", str(tmp_path / "dspy-cache"))
+    dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=True)
+    dspy.configure(lm=None, adapter=None)
+
+
+@pytest.fixture(scope="session")
+def real_path():
+    return locate(REAL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def real_lm(real_path):
+    return tw.LM(real_path, cache=False, max_tokens=40)
+
+
+@pytest.fixture
+def real(real_lm):
+    return tw.configure(real_lm)
+
+
+@pytest.fixture(scope="session")
+def tiny_path(tmp_path_factory):
+    @functools.cache
+    def make(architecture="llama", **options):
+        return write_model(tmp_path_factory.mktemp("model") / "tiny.gguf", architecture, **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_lm(tiny_path):
+    return tw.LM(tiny_path(), cache=False, max_tokens=12, resources=tw.Resources(threads=1))
+
+
+@pytest.fixture
+def tiny(tiny_lm):
+    return tw.configure(tiny_lm)
