@@ -2,7 +2,7 @@
 
 import argparse
 import json
-import os
+import resource
 import socket
 import subprocess
 import time
@@ -16,9 +16,9 @@ from typing import Literal
 import dspy
 import psutil
 
+import tunewright as tw
 from tunewright.models.locate import DEFAULT_MODEL, locate
 
-os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"
 SENTIMENT_SETS = ("imdb", "sst2")
 PEER_SLOTS = 4
 
@@ -55,6 +55,24 @@ def stock_program(data: Path, name: str) -> dspy.Predict:
 
 def same_label(gold: dspy.Example, pred: dspy.Prediction, trace: object = None) -> bool:
     return bool(gold.label == pred.label)
+
+
+def our_program(data: Path, name: str) -> dspy.Module:
+    return tw.tasks.Sentiment() if name in SENTIMENT_SETS else tw.tasks.Classify(labels_of(data, name))
+
+
+def configure(arguments: argparse.Namespace) -> tw.LM:
+    return tw.configure(arguments.model, cache=False, resources=tw.Resources(threads=arguments.threads))
+
+
+def peak_megabytes() -> int:
+    """Of this process, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
+def figures(run: tw.Run) -> dict[str, object]:
+    interval = [round(end, 1) for end in run.interval]
+    return {"score": run.score, "interval": interval, "rows": len(run.rows), "failures": len(run.failures)}
 
 
 class SchemaLM(dspy.LM):

@@ -72,7 +72,11 @@ def test_optimize_then_evaluate_and_predict(run):
     assert (scored["score"], scored["seen"]) == (result["optimized"]["score"], 120)
     assert len(Path("out.csv").read_text().splitlines()) == 31
     lines = run("predict classify.json", stdin="abcdeabcdeab\n\nvwxyzvwxyzvw\n").stdout.splitlines()
-    assert [line.split("\t")[0] for line in lines] == ["left", "right"]
+    assert [line.split("\t")[0] for line in lines] == ["left", "(error: The row is blank.)", "right"]
+    assert run("evaluate classify.json --data rows.csv --rows classify.json").exit_code == 2
+    Path("body.csv").write_text("body,label\nabcdeabcdeab,left\n")
+    assert json.loads(run("evaluate classify.json --data body.csv --input body --json").stdout)["score"] == 100
+    assert run("predict classify.json --data body.csv --input body").stdout.startswith("left")
     assert len(json.loads(run("predict classify.json --data rows.csv --json").stdout)) == 150
     partly = run(f"predict classify.json abc {'x' * 3000} --json")
     assert partly.exit_code == 1

@@ -47,3 +47,8 @@ def test_several_comparisons_are_corrected():
 
 def test_a_broken_metric_does_not_make_a_winner():
     assert tw.compare(run(lambda n: math.nan if n < 20 else 1), run(lambda n: 1)).verdict == "undecided"
+
+
+def test_crashing_does_not_win_under_a_negative_metric():
+    crashing = tw.Evaluate(ROWS, lambda gold, pred: 0)(lambda text: 1 / (int(text) % 2))
+    assert tw.compare(run(lambda n: -1 + n % 2), crashing).difference == 0

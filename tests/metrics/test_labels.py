@@ -19,6 +19,10 @@ Mood = enum.Enum("Mood", {"GLAD": "happy"})
         ("TRUE", {"label": True}, True),
         ("1", {"label": 1}, True),
         ("007", {"label": "7"}, False),
+        ("3.50", {"label": 3.5}, True),
+        ("3.50", {"label": 3}, False),
+        ('{"x": [1], "y": 2}', {"label": {"y": 2, "x": [1]}}, True),
+        ("", {"label": None}, True),
         ("happy", {"label": Mood.GLAD}, True),
     ],
 )

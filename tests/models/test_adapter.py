@@ -114,3 +114,16 @@ def test_async_and_several_completions(tiny):
 def test_a_model_without_probabilities_goes_through_dspys_default_adapter():
     tw.configure(scripted_lm(lambda request: {"label": "positive"}))
     assert tw.tasks.Sentiment()(text="x").toDict() == {"label": "positive"}
+
+
+def test_an_optional_label_is_scored_too(tiny):
+    assert list(predictor(Literal["a", "b"] | None)(text="x").probabilities["answer"]) == ["a", "b", "none"]
+
+
+def test_an_agent_makes_only_well_formed_tool_calls(real):
+    def population(city: str) -> int:
+        """How many people live in the city."""
+        return 7
+
+    result = dspy.ReAct("question -> answer", tools=[population], max_iters=2)(question="How many live in Oslo?")
+    assert isinstance(result.answer, str)

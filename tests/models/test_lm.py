@@ -117,3 +117,11 @@ def test_a_hub_repo_of_ggufs_gives_its_q8_file_or_a_list(tmp_path, tiny_path, mo
     assert tw.LM("hf:a/b").model == tw.LM("hf:a/b/m-Q8_0.gguf").model == tw.LM(tiny_path()).model
     with pytest.raises(ModelError, match=r"no file gone\.gguf"):
         tw.LM("hf:a/b/gone.gguf")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_use_the_model(tiny_path):
+    code = "import multiprocessing, sys, tunewright as tw; lm = tw.LM(sys.argv[1], cache=False, max_tokens=4); "
+    code += "ask = lm.__call__; one = ask('Hi'); child = multiprocessing.get_context('fork').Process; "
+    code += "job = child(target=lambda: sys.exit(ask('Hi') != one)); job.start(); job.join(); sys.exit(job.exitcode)"
+    assert subprocess.run([sys.executable, "-c", code, tiny_path()], timeout=60).returncode == 0

@@ -178,3 +178,29 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_rerun_does_not_pay_again(tiny_path):
     evaluated = lm.local.scheduler.tokens_evaluated
     assert compiled(letters(300)).report.winner == whole.report.winner
     assert lm.local.scheduler.tokens_evaluated == evaluated
+
+
+def test_an_earlier_fit_is_kept_unless_it_is_matched_and_a_frozen_one_always(tiny, tiny_path):
+    class Wrapper(dspy.Module):
+        def __init__(self, inner):
+            self.note, self.inner = dspy.Predict("text -> note"), inner
+
+        def forward(self, text):
+            self.note(text=text)
+            return self.inner(text=text)
+
+    first, evaluate = compiled(letters(60)), tw.Evaluate(letters(30, seed=9), accuracy)
+    assert evaluate(compiled(letters(4, seed=1), program=first)).score > 90
+    assert evaluate(compiled(letters(12, seed=1), program=Wrapper(first))).score > 90
+    with dspy.context(lm=tw.LM(tiny_path(seed=7), cache=False)):
+        assert evaluate(compiled(letters(60), program=first)).score > 90
+
+
+def test_the_report_says_why_nothing_could_be_fitted(tiny):
+    program = dspy.Predict("text -> label: Literal['left', 'right'], why")
+    assert "last output" in compiled(letters(12), program=program).report.notes[0]
+
+
+def test_a_constant_last_output_does_not_stop_the_others_being_learned(tiny):
+    program = dspy.Predict("text -> label: Literal['left', 'right'], spam: bool")
+    assert compiled([row.copy(spam=False) for row in letters(40)], program=program).report.stopped is None

@@ -153,3 +153,12 @@ def test_files_of_format_version_1_still_predict(tiny, name):
     program = tw.load(path)
     for text, chances in saved["predictions"].items():
         assert program(text=text).probabilities["label"] == pytest.approx(chances, abs=0.02)
+
+
+def test_an_adapter_that_wraps_ours_cannot_drop_the_fit(fitted):
+    class Wrapping(tw.Adapter):
+        def __call__(self, *arguments, **options):
+            return tw.Adapter()(*arguments, **options)
+
+    with dspy.context(adapter=Wrapping()), pytest.raises(FitMismatchError, match="bypassed"):
+        fitted(text="abc")

@@ -98,9 +98,9 @@ def evaluate(
 
         reading = o.ReadOptions(o.pairs(columns, "--column"), o.pairs(labels, "--label"), config, encoding)
         loaded = SavedProgram(
-            saved, program, inputs, o.ModelOptions(model, api_base, api_key, context, threads, no_cache)
+            saved, program, inputs, reading, o.ModelOptions(model, api_base, api_key, context, threads, no_cache)
         )
-        loaded.evaluate(o.Source(data, split, limit), reading, metric, seed, rows, output)
+        loaded.evaluate(o.Source(data, split, limit), metric, seed, rows, output)
 
 
 @app.command()
@@ -133,6 +133,6 @@ def predict(
 
         reading = o.ReadOptions(o.pairs(columns, "--column"), {}, config, encoding)
         loaded = SavedProgram(
-            saved, program, inputs, o.ModelOptions(model, api_base, api_key, context, threads, no_cache)
+            saved, program, inputs, reading, o.ModelOptions(model, api_base, api_key, context, threads, no_cache)
         )
-        loaded.predict(texts or [], o.Source(data, split), reading, output)
+        loaded.predict(texts or [], o.Source(data, split), output)

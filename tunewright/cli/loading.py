@@ -4,6 +4,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -61,6 +62,13 @@ def input_fields(program: dspy.Module) -> list[str]:
     return [name for name, field in signature.input_fields.items() if field.is_required()]
 
 
+def as_text_column(inputs: Sequence[str], reading: ReadOptions) -> ReadOptions:
+    """For a built-in task, `--input` names the column that holds the text."""
+    if len(inputs) > 1:
+        raise InputError("A classifier reads one text. Give one --input, or use a module of your own.")
+    return reading if inputs[0] == "text" else replace(reading, columns={**reading.columns, inputs[0]: "text"})
+
+
 def use_model(model: ModelOptions, default: str) -> dspy.BaseLM:
     connection = {"api_base": model.api_base, "api_key": model.api_key if model.api_base else None}
     return configure(
@@ -94,7 +102,7 @@ def read_examples(
     if not issubclass(kind, Classify):
         return examples
     outputs = examples[0].labels().keys()
-    column = outputs[0] if (len(outputs) == 1 and label_column(examples)) or outputs == ["sentiment"] else "label"
+    column = (len(outputs) == 1 and label_column(examples)) or ("sentiment" if outputs == ["sentiment"] else "label")
     if column not in outputs:
         raise missing_column("label", examples[0].keys(), str(source.name))
     return [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dspy
 
-from tunewright.cli.loading import input_fields, load_metric, load_program, read_examples
+from tunewright.cli.loading import as_text_column, input_fields, load_metric, load_program, read_examples
 from tunewright.cli.options import ReadOptions, Source, TaskOptions
 from tunewright.data.identity import fold, without
 from tunewright.data.sources import is_dataset_name
@@ -49,10 +49,8 @@ def read_problem(task: TaskOptions, data: Source, dev: Source, reading: ReadOpti
         dev = replace(dev, size=dev.size or (None if dev.name else _SAMPLE_DEV_ROWS))
     own = None if kind else load_program(task.name)
     inputs = task.inputs or (input_fields(own) if own else ["text"])
-    if kind and inputs != ["text"]:
-        if len(inputs) > 1:
-            raise InputError(f"{task.name} reads one text. Give one --input, or use a module of your own.")
-        reading, inputs = replace(reading, columns={**reading.columns, inputs[0]: "text"}), ["text"]
+    if kind:
+        reading, inputs = as_text_column(inputs, reading), ["text"]
     if is_dataset_name(str(data.name)) or Path(str(data.name)).is_dir():
         sizes = data.size or _DATASET_SIZES[0], dev.size or _DATASET_SIZES[1]
     else:

@@ -104,7 +104,7 @@ def _usual_inputs(record: Record, origin: str) -> list[str]:
     raise DataError(f"{origin} has the columns {', '.join(record)}. Say which the program receives, with inputs=.")
 
 
-def _is_blank(value: Any) -> bool:
+def is_blank(value: Any) -> bool:
     return (
         value is None or (isinstance(value, str) and not value.strip()) or (isinstance(value, float) and value != value)
     )
@@ -114,8 +114,8 @@ def _answered(examples: list[dspy.Example], origin: str) -> list[dspy.Example]:
     """The rows that have an input and, if the source has outputs at all, a label."""
     outputs = examples[0].labels().keys()
     needed = [name for name in _USUAL_OUTPUTS if name in outputs][:1] or outputs
-    asked = [example for example in examples if not all(map(_is_blank, example.inputs().values()))]
-    kept = [example for example in asked if not needed or not all(_is_blank(example[name]) for name in needed)]
+    asked = [example for example in examples if not all(map(is_blank, example.inputs().values()))]
+    kept = [example for example in asked if not needed or not all(is_blank(example[name]) for name in needed)]
     if not kept:
         raise DataError(f"No row of {origin} has both an input and a label. Use a labelled file or split.")
     for count, lack in ((len(examples) - len(asked), "input"), (len(asked) - len(kept), "label")):
@@ -134,6 +134,8 @@ def _tidy_labels(examples: list[dspy.Example], column: str, renames: Mapping[Any
         if isinstance(value, str):
             spellings[fold(value)][" ".join(value.split())] += 1
     tidy = {key: max(seen.items(), key=lambda pair: pair[::-1])[0] for key, seen in spellings.items()}
+    if unused := {fold(old) for old in renames} - set(map(fold, values)):
+        logger.warning("No row has the label %r, so it was not renamed.", min(unused))
     tidy |= {fold(old): new for old, new in renames.items()}
     for example, value in zip(examples, values, strict=True):
         example[column] = tidy.get(fold(value), value)

@@ -20,6 +20,8 @@ def fold(value: Any) -> str:
 
 def spellings(value: Any) -> set[str]:
     """The ways that a file might write the value."""
+    if value is None:
+        return {"none", "null", ""}
     if isinstance(value, bool):
         return {"true", "yes", "1"} if value else {"false", "no", "0"}
     if isinstance(value, enum.Enum):

@@ -128,6 +128,9 @@ def _compare_pair(first: Run, second: Run, confidence: float) -> Comparison:
         )
     changes = [Change(first.rows[i].example, first.rows[i], second.rows[j]) for i, j in pairs]
     before, after = first.scores[[i for i, _ in pairs]], second.scores[[j for _, j in pairs]]
+    lowest = min(first.scores.min(), second.scores.min())
+    for scores, rows in ((before, [c.before for c in changes]), (after, [c.after for c in changes])):
+        scores[[row.failure is not None for row in rows]] = lowest  # 0 may be the best that the metric gives
     result = paired_test(before, after, confidence)
     p_value, interval, notes = result.p_value, result.interval, []
     if unpaired := len(first.rows) + len(second.rows) - 2 * len(pairs):

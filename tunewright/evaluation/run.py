@@ -58,7 +58,8 @@ class Run(Displayable):
     def counts(self) -> dict[str, int]:
         """Rows by outcome. A graded score short of full marks is counted as wrong."""
         kinds = Counter(failure.kind for failure in self.failures)
-        right = sum(row.score is not None and row.score >= 1 for row in self.rows)
+        full_marks = max(1.0, self.scores.max())
+        right = sum(row.score == full_marks for row in self.rows)
         wrong = len(self.rows) - right - len(self.failures)
         return {"right": right, "wrong": wrong, "program_errors": kinds["program"], "metric_errors": kinds["metric"]}
 

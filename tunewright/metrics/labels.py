@@ -1,8 +1,10 @@
 """Metrics for outputs that are right or wrong."""
 
+import json
 from typing import Any
 
 import dspy
+from dspy.adapters.utils import serialize_for_json
 
 from tunewright.data.identity import spellings
 from tunewright.errors import DataError
@@ -20,4 +22,16 @@ def accuracy(gold: dspy.Example, pred: dspy.Prediction, trace: Any = None) -> bo
             f"The example has {', '.join(expected) or 'no outputs'} and the prediction has {', '.join(answers)}, so "
             "there is nothing to compare. Give the column and the output the same name, or write a metric."
         )
-    return all(spellings(wanted) & spellings(given) for wanted, given in pairs)
+    return all(_same(wanted, given) for wanted, given in pairs)
+
+
+def _same(wanted: Any, given: Any) -> bool:
+    if spellings(wanted) & spellings(given):
+        return True
+    if isinstance(given, str):
+        return False
+    try:  # a cell of a table is text, whatever it stands for
+        value = json.loads(wanted) if isinstance(wanted, str) else serialize_for_json(wanted)
+    except ValueError:
+        return False
+    return bool(value == serialize_for_json(given))

@@ -18,6 +18,7 @@ from tunewright.models.form import FORM, Filled, Form, unpack
 from tunewright.models.head import Head, Reading
 from tunewright.models.layout import Layout, layout_of
 from tunewright.models.lm import as_lm, local_engine, name_of
+from tunewright.models.structured import StructuredAdapter
 
 Values = dict[str, Any]
 
@@ -40,13 +41,14 @@ def recording(states: bool) -> Iterator[Recording]:
 class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
     """Predictions of closed outputs carry `probabilities[field][label]`.
 
-    A call that cannot be made this way (a model without log-probabilities; images, tools or a history) goes through
-    DSPy's default adapter, which this one extends.
+    A call that cannot be made this way (a model without log-probabilities; images, tools or a history) uses DSPy's own
+    prompts: JSON under a schema on a local model, and otherwise its default adapter, which this one extends.
     """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"use_native_function_calling": True, **kwargs})
         self._head: Head | None = None
+        self.head_was_used = False
 
     def with_head(self, head: Head) -> "Adapter":
         """A copy that decides the last output with `head`."""
@@ -61,7 +63,8 @@ class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
                 responses = [lm(call, **options) for call, options in _candidate_calls(lm, lm_kwargs, request)]
                 return [self._read(lm, layout, inputs, response) for response in responses]
         self._refuse_to_drop_head(lm)
-        return super().__call__(lm, lm_kwargs, signature, demos, inputs)
+        other = StructuredAdapter() if local_engine(lm) else super()
+        return other.__call__(lm, lm_kwargs, signature, demos, inputs)
 
     async def acall(
         self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Any, demos: list[Values], inputs: Values
@@ -73,7 +76,8 @@ class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
                 responses = [await lm.acall(call, **options) for call, options in calls]
                 return [self._read(lm, layout, inputs, response) for response in responses]
         self._refuse_to_drop_head(lm)
-        return await super().acall(lm, lm_kwargs, signature, demos, inputs)
+        other = StructuredAdapter() if local_engine(lm) else super()
+        return await other.acall(lm, lm_kwargs, signature, demos, inputs)
 
     def _request(
         self, lm: dspy.BaseLM, lm_kwargs: Values, layout: Layout, demos: list[Values], inputs: Values
@@ -137,7 +141,7 @@ class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
             record.readings.append((dspy.settings.caller_modules[-1], reading))
         if self._head is None:
             return entry
-        logprobs = self._head.logprobs(reading)
+        logprobs, self.head_was_used = self._head.logprobs(reading), True
         return Filled(text=list(layout.outputs[-1].choices)[int(logprobs.argmax())], logprobs=logprobs.tolist())
 
     def _refuse_to_drop_head(self, lm: dspy.BaseLM) -> None:

@@ -12,6 +12,7 @@ from dspy.lm15 import Response
 from tunewright.models.form import Filled
 from tunewright.models.layout import Layout
 from tunewright.models.lm import endpoint_of
+from tunewright.models.structured import strict_object
 
 _ALTERNATIVES = 20  # the most that OpenAI returns
 _UNSEEN_PENALTY = 1.0  # a label outside the alternatives is less likely than the last of them
@@ -29,7 +30,7 @@ def scoring_options(layout: Layout) -> dict[str, Any]:
         field.name: {"type": "string", **({"enum": list(field.choices)} if field.choices else {})}
         for field in layout.outputs
     }
-    schema = {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    schema = strict_object(properties)
     return {
         "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": True}},
         "logprobs": True,

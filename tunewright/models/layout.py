@@ -2,6 +2,7 @@
 
 import enum
 import json
+import types
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -140,6 +141,10 @@ def _choices(annotation: Any) -> dict[str, Any]:
     if annotation is bool:
         return {"yes": True, "no": False}
     values: list[Any] = []
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        parts = [{"none": None} if part is types.NoneType else _choices(part) for part in typing.get_args(annotation)]
+        merged = {label: value for part in parts for label, value in part.items()}
+        return merged if all(parts) and len(merged) == sum(map(len, parts)) else {}
     if typing.get_origin(annotation) is Literal:
         values = list(typing.get_args(annotation))
     elif isinstance(annotation, enum.EnumMeta):

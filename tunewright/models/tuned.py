@@ -1,7 +1,8 @@
 """A predictor that carries what DSPy's own state has no place for: a fitted head, and demos chosen per input."""
 
 import hashlib
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -61,26 +62,34 @@ class TunedPredict(dspy.Predict):  # type: ignore[misc]
             )
         return super().dump_state(json_mode)
 
-    def _prepared(self, kwargs: dict[str, Any]) -> AbstractContextManager[None]:
+    def mismatch(self, lm: dspy.BaseLM, signature: Any, demos: list[Any]) -> str | None:
+        """How the fit's circumstances differ from these, if they do."""
+        if self.fit is None:
+            return None
+        if not isinstance(dspy.settings.adapter, Adapter | None):
+            return f"through tw.Adapter, not {type(dspy.settings.adapter).__name__}"
+        if _model_digest(lm, self.fit.head) != self.fit.model:
+            return f"on {self.fit.model_name}, and {name_of(lm)} has other weights"
+        if self._prompt_digest(signature, demos) != self.fit.prompt:
+            return "with other instructions, fields or demos than it has now"
+        return None
+
+    @contextmanager
+    def _prepared(self, kwargs: dict[str, Any]) -> Iterator[None]:
         adapter = dspy.settings.adapter or Adapter()
         signature = dspy.ensure_signature(kwargs.get("signature", self.signature))
         demos = list(kwargs.get("demos") or []) if "demos" in kwargs else self.demos
         lm = kwargs.get("lm", self.lm) or dspy.settings.lm
         if self.fit and isinstance(lm, dspy.BaseLM):  # DSPy explains a missing model
-            subject = f"This program's {self.fit.head.kind} was fitted"
-            if not isinstance(adapter, Adapter):
-                raise FitMismatchError(f"{subject} through tw.Adapter, not {type(adapter).__name__}. {_REMEDY}")
-            if _model_digest(lm, self.fit.head) != self.fit.model:
-                raise FitMismatchError(
-                    f"{subject} on {self.fit.model_name}; {name_of(lm)} has other weights. {_REMEDY}"
-                )
-            if self._prompt_digest(signature, demos) != self.fit.prompt:
-                raise FitMismatchError(f"{subject} with other instructions, fields or demos than it has now. {_REMEDY}")
+            if mismatch := self.mismatch(lm, signature, demos):
+                raise FitMismatchError(f"This program's {self.fit.head.kind} was fitted {mismatch}. {_REMEDY}")
             adapter = adapter.with_head(self.fit.head)
         if self.neighbours:
             kwargs["demos"] = [*demos, *self.neighbours.nearest(layout_of(signature), kwargs)]
-        context: AbstractContextManager[None] = dspy.context(adapter=adapter)
-        return context
+        with dspy.context(adapter=adapter):
+            yield
+        if self.fit and not adapter.head_was_used:  # dspy.Refine wraps the adapter, to add a hint to the prompt
+            raise FitMismatchError(f"{type(adapter).__name__} bypassed this program's {self.fit.head.kind}. {_REMEDY}")
 
     def _prompt_digest(self, signature: Any, demos: list[Any]) -> str:
         layout = layout_of(signature)
@@ -103,6 +112,8 @@ def prompt_only(program: dspy.Module) -> dspy.Module:
     copy = program.deepcopy()
     for _, predictor in copy.named_sub_modules(TunedPredict):
         predictor.fit = predictor.neighbours = None
+    if hasattr(getattr(copy, "report", None), "gain_proven"):  # the optimizer's, which spoke of the fit
+        del copy.report
     return copy
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import dspy
 import numpy as np
 
-from tunewright.evaluation.rows import scores_of
 from tunewright.evaluation.run import brief
 from tunewright.models.layout import layout_of
 from tunewright.optimizer.assess import Assessment
@@ -32,7 +31,7 @@ def write_report(search: Search, best: dspy.Module, rows: Sequence[int], stopped
     report.notes = _notes(search, stopped)
     if stopped != "interrupted":  # Ctrl-C wants an answer now
         report.candidates = [_candidate(search, c) for c in search.contenders if search.trials.outcomes[c]]
-    if task and stopped != "interrupted":
+    if task and stopped != "interrupted" and not meter.out_of_time():
         examples, truth = search.trials.examples[: search.problem.search], task.truth[: search.problem.search]
         report.yardsticks = [Line.of(name, right) for name, right in yardsticks(examples, truth).items()]
         report.suspects = _suspects(search, search.assessor.best(search.leader, rows))
@@ -62,7 +61,7 @@ def _steps(search: Search, rows: Sequence[int]) -> list[Line]:
             else "+ demos"
         )
         if before is None or not search.trials.stand_in:
-            lines.append(Line.of(name, scores_of(search.trials.finished(candidate, shared)), candidate.tokens))
+            lines.append(Line.of(name, search.trials.scores(candidate, shared), candidate.tokens))
     for assessment in search.assessor.all(search.leader, rows):
         if assessment.kind:
             common = [row for row in shared if row in set(assessment.rows)]
@@ -109,6 +108,19 @@ def _notes(search: Search, stopped: str | None) -> list[str]:
             )
         if not search.trials.running.tuned:
             notes.append("Calibration and readout were not tried, as they need our adapter. Call tw.configure(model).")
+        elif not search.assessor.can_fit:
+            notes.append("Calibration was not tried, as this model gives no label probabilities.")
+    elif any(field.choices for p in search.trials.student.predictors() for field in layout_of(p.signature).outputs):
+        notes.append(
+            "Calibration and readout were not tried. They need a prediction that holds, unchanged, "
+            "a label which is the last output of the program's last call and of a predictor called once."
+        )
+    if search.problem.incumbent is not None:
+        notes.append(
+            "The program had been optimized before. The steps start from its bare prompt, and the check from it as given."
+        )
+    if search.proposed and len(search.contenders) == 1:
+        notes.append("No other prompt could be afforded. Give a larger budget to try demos.")
     if stopped == "budget" and len(search.trials.outcomes[search.plain]) < len(search.rows.race):
         notes.append(f"The budget ran out after {count(len(runs), 'row')} of the plain program. Raise it to try more.")
     return notes

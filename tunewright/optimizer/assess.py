@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from tunewright.evaluation.rows import scores_of
 from tunewright.models.head import Head, Kind, Reading, features
 from tunewright.optimizer.candidates import Candidate
 from tunewright.optimizer.fitting import Calibration, Readout
@@ -80,7 +79,7 @@ class Assessor:
         return {self._task.predictor: fitter.head(assessment.settings)}
 
     def _assess(self, candidate: Candidate, rows: tuple[int, ...]) -> list[Assessment]:
-        scores = scores_of(self._trials.finished(candidate, rows))
+        scores = self._trials.scores(candidate, rows)
         calibrating, reading_out = (self._readable(candidate, rows, kind) for kind in _KINDS)
         assessments = []
         # Rows run for a readout alone have no answer of the model's own.

@@ -13,7 +13,7 @@ from tunewright.evaluation.workers import default_threads
 from tunewright.metrics.calling import Metric, Scorer
 from tunewright.models.adapter import Adapter
 from tunewright.models.lm import as_lm
-from tunewright.models.tuned import TunedPredict, prompt_only
+from tunewright.models.tuned import TunedPredict
 from tunewright.optimizer.account import write_report
 from tunewright.optimizer.budget import Budget, Meter
 from tunewright.optimizer.funds import Funds
@@ -71,7 +71,7 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
             teacher: A program with the same predictors, whose traces become demos.
             valset: Rows on which to check the winner, in place of a fifth of the train rows. They teach it nothing.
         """
-        search = self._set_up(student, list(trainset), teacher, list(valset or []))
+        search = self.prepare(student, trainset, teacher, valset or [])
         stopped, rows = None, search.rows.search
         try:
             search.run()
@@ -81,6 +81,7 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
             search.choose(rows)
         finally:
             search.trials.close()
+        search.settle()
         train = range(search.problem.train)
         best = search.program(rows if stopped == "interrupted" else train)
         self.report = write_report(search, best, rows, stopped)
@@ -92,13 +93,14 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
         best._compiled = True
         return best
 
-    def _set_up(
+    def prepare(
         self,
         student: dspy.Module,
-        trainset: list[dspy.Example],
-        teacher: dspy.Module | None,
-        valset: list[dspy.Example],
+        trainset: Sequence[dspy.Example],
+        teacher: dspy.Module | None = None,
+        valset: Sequence[dspy.Example] = (),
     ) -> Search:
+        """Check the inputs and lay out the rows. No model is called."""
         if not isinstance(student, dspy.Module) or not student.predictors():
             raise InputError("The program has no predictor to optimize. Pass a dspy.Module that holds a dspy.Predict.")
         if not all(predictor.lm or dspy.settings.lm for predictor in student.predictors()):
@@ -121,5 +123,20 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
         threads = default_threads(student) if self.num_threads is None else self.num_threads
         running = Running(tuned, options.readout, threads, self.display_progress)
         funds = Funds(Meter(self.budget), len(train))
-        trials = Trials(prompt_only(student), examples, Scorer(self.metric), funds, running)
-        return Search(Problem(len(train) - cut, len(train), teacher, options, self.seed), trials)
+        bare = student.deepcopy()
+        for predictor in _tuned_predictors(bare):
+            predictor.fit = predictor.neighbours = None
+        trials = Trials(bare, examples, Scorer(self.metric), funds, running)
+        return Search(Problem(len(train) - cut, len(train), teacher, _incumbent(student), options, self.seed), trials)
+
+
+def _tuned_predictors(program: dspy.Module) -> list[TunedPredict]:
+    """Those within a compiled sub-module are frozen, and so not among them."""
+    return [predictor for predictor in program.predictors() if isinstance(predictor, TunedPredict)]
+
+
+def _incumbent(student: dspy.Module) -> dspy.Module | None:
+    """The student, if it was optimized before and what that added still works."""
+    earlier = [p for p in _tuned_predictors(student) if p.fit or p.neighbours]
+    usable = earlier and not any(p.mismatch(p.lm or dspy.settings.lm, p.signature, p.demos) for p in earlier)
+    return student if usable else None

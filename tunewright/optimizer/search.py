@@ -8,7 +8,7 @@ import dspy
 import numpy as np
 
 from tunewright.evaluation.comparison import Comparison, compare
-from tunewright.evaluation.rows import raise_if_all_failed, scores_of
+from tunewright.evaluation.rows import raise_if_all_failed
 from tunewright.evaluation.run import Run
 from tunewright.models.lm import endpoint_of, local_engine
 from tunewright.optimizer import plan
@@ -32,11 +32,16 @@ _CLEAR_GAIN = 1.01  # standard errors. A single improved row makes exactly one.
 
 @dataclass(frozen=True)
 class Problem:
-    """`train` of the examples are train rows. The first `search` choose the winner, and the others check it."""
+    """`train` of the examples are train rows. The first `search` choose the winner, and the others check it.
+
+    The search starts from the bare prompts. An `incumbent`, the student with an earlier fit, stays unless the winner
+    does at least as well on the check rows.
+    """
 
     search: int
     train: int
     teacher: dspy.Module | None
+    incumbent: dspy.Module | None
     options: SearchOptions
     seed: int
 
@@ -49,6 +54,7 @@ class Search:
         self.plain = Candidate("plain")
         self.lineage = [self.plain]  # each leader in turn
         self.contenders = [self.plain]
+        self.proposed = 0
         self.task: LabelTask | None = None
         self.rows = plan.divide(problem.search, len(trials.examples))
         self.assessor = Assessor(trials, None, self.plain, None)
@@ -61,12 +67,12 @@ class Search:
 
     def run(self) -> None:
         options, budgeted = self.problem.options, self.trials.funds.meter.is_limited
-        sizes = self._pilot()
+        sizes = self.pilot()
         self._run_plain()
         raced = self.trials.finished(self.plain, self.rows.race)
         spare = sizes.demo_room(raced, self.trials.examples, options.demo_tokens + _INSTRUCTION_TOKENS)
         proposals = Proposals(self.trials, self.plain, self.task, sizes, min(options.demo_tokens, spare))
-        if self._errors() > 0:
+        if self._errors() > 0 and not self.trials.funds.meter.out_of_time():
             self._probe(proposals)
             most = _CANDIDATES_FOR_MANY_LABELS if self.trials.stand_in else _CANDIDATES
             field = proposals.demo_sets(self.rows.pool, self.problem.seed)
@@ -87,22 +93,33 @@ class Search:
         if self.trials.outcomes[self.leader]:
             best = self.assessor.best(self.leader, rows)
             shared = sorted(set(best.rows) & set(self.answered_plainly()))
-            gains = best.scores[best.on(shared)] - scores_of(self.trials.finished(self.plain, shared))
+            gains = best.scores[best.on(shared)] - self.trials.scores(self.plain, shared)
             if gains.mean() > _CLEAR_GAIN * standard_error(gains):
                 self.chosen = best
 
     def program(self, rows: Sequence[int]) -> dspy.Module:
         """The chosen program, with its head fitted on `rows`."""
         if self.chosen is None:
-            return self.trials.build(self.plain, {})
+            return self._baseline()
         return self.trials.build(self.chosen.candidate, self.assessor.heads(self.chosen, rows))
+
+    def settle(self) -> None:
+        """Fall back to the program as given, if the check speaks against the winner."""
+        unsafe = self.problem.incumbent is not None and (self.check is None or self.check.difference < 0)
+        if unsafe or (self.check and self.check.verdict == "worse"):
+            self.chosen = None
+
+    def _baseline(self) -> dspy.Module:
+        return (
+            self.trials.build(self.plain, {}) if self.problem.incumbent is None else self.problem.incumbent.deepcopy()
+        )
 
     def answered_plainly(self) -> list[int]:
         """The search rows for which the plain program's own answer is known."""
         rows = self.rows.race if self.trials.stand_in else self.rows.search
         return [row for row in rows if row in self.trials.outcomes[self.plain]]
 
-    def _pilot(self) -> Sizes:
+    def pilot(self) -> Sizes:
         """A few plain rows show what kind of task this is, and what a row costs."""
         trials, funds, pilot = self.trials, self.trials.funds, self.rows.race[:_PILOT_ROWS]
         trials.stage("First rows", len(pilot))
@@ -111,9 +128,17 @@ class Search:
         trials.run(self.plain, pilot)
         program, rows = trials.programs[self.plain], trials.finished(self.plain, pilot)
         raise_if_all_failed(rows)
-        task = self.task = label_task(program, rows, trials.examples, trials.scorer)
+        task = label_task(program, rows, trials.examples, trials.scorer)
         if task and len(set(task.truth[: self.problem.train])) == 1:
-            raise one_class(task.labels[task.truth[0]])
+            answers = rows[0].example.labels()
+            if not any(
+                name in answers and name != task.target.column
+                for p in program.predictors()
+                for name in p.signature.output_fields
+            ):
+                raise one_class(rows[0].example[task.target.column])
+            task = None  # its other outputs can still be learned
+        self.task = task
 
         sizes = Sizes(program, trials.running.tuned)
         lm = dict(program.named_predictors())[task.predictor].lm if task else program.predictors()[-1].lm
@@ -160,6 +185,7 @@ class Search:
 
     def _hold(self, field: list[Candidate]) -> None:
         contest = Contest(self.trials, self.assessor, self.rows)
+        self.proposed += len(field)
         if field := contest.affordable(field):
             self.contenders += field
             if (winner := contest.run(field, self.leader)) is not self.leader:
@@ -179,14 +205,12 @@ class Search:
             return
         trials, baseline, runs = self.trials, replace(self.plain), []
         trials.stage("Checking", 2 * len(self.rows.check))
-        trials.programs[baseline] = trials.build(baseline, {})
+        trials.programs[baseline] = self._baseline()
         trials.programs[self.leader] = self.program(self.rows.search)
         for candidate in (baseline, self.leader):
             trials.run(candidate, self.rows.check)
             runs.append(Run(trials.finished(candidate, self.rows.check)))
         self.check = compare(runs[0], runs[1])
-        if self.check.verdict == "worse":
-            self.chosen = None
 
     def _errors(self) -> float:
         scores = self.assessor.best(self.leader, self.rows.search).scores

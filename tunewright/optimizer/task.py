@@ -44,7 +44,7 @@ class LabelTask:
 def label_task(
     program: dspy.Module, rows: Sequence[Row], examples: Sequence[dspy.Example], scorer: Scorer
 ) -> LabelTask | None:
-    answered = [row for row in rows if row.failure is None]
+    answered = [row for row in rows if row.failure is None and row.trace]  # a rule may answer some itself
     target = label_target(answered)
     if target is None or not all(_passed_through(row, target) for row in answered):
         return None
@@ -84,7 +84,7 @@ def _ask_metric(scorer: Scorer, target: LabelTarget, example: dspy.Example, mode
     except Exception as error:
         raise target.unknown_label(example) from error
     best = [label for label, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1:
+    if len(best) == len(scores) and max(scores.values()) <= 0:
         raise target.unknown_label(example)
     return best[0]
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import dspy
+import numpy as np
 
-from tunewright.evaluation.rows import Row, score_row
+from tunewright.evaluation.rows import Row, score_row, scores_of
 from tunewright.evaluation.workers import in_threads
 from tunewright.metrics.calling import Scorer
 from tunewright.models.adapter import recording
@@ -54,6 +55,7 @@ class Trials:
         self.outcomes: defaultdict[Candidate, dict[int, Outcome]] = defaultdict(dict)
         self.programs: dict[Candidate, dspy.Module] = {}
         self.stand_in: dict[str, Head] = {}
+        self._lowest = 0.0
         self._bar: Any = progress_bar("", 0, shown=False)
 
     def build(self, candidate: Candidate, heads: dict[str, Head]) -> dspy.Module:
@@ -71,6 +73,10 @@ class Trials:
 
     def finished(self, candidate: Candidate, rows: Iterable[int]) -> list[Row]:
         return [self.outcomes[candidate][row].row for row in rows]
+
+    def scores(self, candidate: Candidate, rows: Iterable[int]) -> np.ndarray:
+        """A failed row gets the lowest score that any candidate has had, or failing could pay under a negative metric."""
+        return scores_of(self.finished(candidate, rows), self._lowest)
 
     def run(self, candidate: Candidate, rows: Iterable[int]) -> None:
         """One candidate at a time, so that its prefix stays in the cache."""
@@ -92,6 +98,7 @@ class Trials:
         for position, outcome in in_threads(attempt, todo, self.running.threads, meter.out_of_time):
             if outcome:
                 self.outcomes[candidate][todo[position]] = outcome
+                self._lowest = min(self._lowest, outcome.row.score or 0.0)
                 self._bar.update()
         if self.missing(candidate, todo):
             raise OutOfBudgetError

@@ -16,8 +16,8 @@ from tests.support.tiny_models import ARCHITECTURES
 from tunewright.models.layout import layout_of
 
 # In probability. The tiny models are float32 but for their cache. The real one rounds activations to 8 bits, which
-# turns any change in the order of additions into noise of this size.
-TINY_TOLERANCE, REAL_TOLERANCE = 0.002, 0.04
+# turns any change in the order of additions into noise: plain llama.cpp at two batch sizes differs by up to 0.05.
+TINY_TOLERANCE, REAL_TOLERANCE, MEAN_TOLERANCE = 0.002, 0.1, 0.01
 LABELS = ["good", "bad", "very good", "very bad", "very", "very bad indeed"]
 
 
@@ -92,8 +92,9 @@ def interleaved(lm, made, texts, threads=8):
 def check(path, lm, made, texts, tolerance):
     scored, evaluated, steps = interleaved(lm, made, texts)
     scratch = Scratch(path)
-    for program, text, probabilities in scored:
-        assert probabilities == pytest.approx(scratch.probabilities(program, text), abs=tolerance)
+    gaps = np.abs([np.subtract(chances, scratch.probabilities(program, text)) for program, text, chances in scored])
+    assert gaps.max() < tolerance
+    assert gaps.mean() < MEAN_TOLERANCE
     prefixes = {program: len(scratch.tokens(scratch.prompt(program, "").rpartition("Text:")[0])) for program in made}
     tails = sum(len(scratch.tokens(scratch.prompt(program, text))) - prefixes[program] for program, text, _ in scored)
     branches = len(texts) * len(scratch.tokens(" very bad"))

@@ -5,6 +5,7 @@ Plans know nothing of slots or batches, and the scheduler knows nothing of label
 """
 
 import atexit
+import os
 import threading
 import weakref
 from collections import deque
@@ -90,6 +91,10 @@ class Scheduler:
         if work.shared:
             job.step = [_Pending(Read(work.prompt[: work.shared]), is_prefix=True)]
         with self._wake:
+            if self._closing:
+                raise TunewrightError(
+                    "The model was closed, or was in use when this process was forked. Start processes with spawn."
+                )
             self._arrived.append(job)
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name="tunewright-engine", daemon=True)
@@ -108,6 +113,11 @@ class Scheduler:
             self._wake.notify()
         if thread:
             thread.join()
+
+    def after_fork(self) -> None:
+        """The child has no serving thread, and work under way has left its copy of the cache half written."""
+        self._closing |= bool(self._arrived or self._queued or self._active)
+        self._thread, self._wake = None, threading.Condition()
 
     def _serve(self) -> None:
         while self._take_arrivals():
@@ -271,3 +281,12 @@ _schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
 def _close_all() -> None:
     for scheduler in list(_schedulers):
         scheduler.close()
+
+
+def _after_fork() -> None:
+    for scheduler in list(_schedulers):
+        scheduler.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
