@@ -38,7 +38,7 @@ def log(**result: object) -> None:
 
 def rows(data: Path, name: str, split: str, limit: int | None = None) -> list[dspy.Example]:
     """The first rows of a split, read without tunewright so that the peer owes it nothing."""
-    lines = (data / name / f"{split}.jsonl").read_text("utf-8").splitlines()[:limit]
+    lines = (data / name / f"{split}.jsonl").read_bytes().splitlines()[:limit]
     return [dspy.Example(json.loads(line)).with_inputs("text") for line in lines]
 
 

@@ -6,6 +6,8 @@ import time
 
 import dspy
 from common import configure, figures, llama_server, log, our_program, parser, rows, same_label, stock_program
+from dspy.evaluate.metrics import F1
+from dspy.teleprompt.reanchor import ReAnchor
 
 import tunewright as tw
 
@@ -21,8 +23,6 @@ class ReadThenAnswer(dspy.Module):
 
 
 def word_f1(gold: dspy.Example, pred: dspy.Prediction, trace: object = None) -> float:
-    from dspy.evaluate.metrics import F1
-
     return F1(pred.answer, [gold.answer])
 
 
@@ -37,20 +37,30 @@ def hosted(args) -> None:
 
 
 def reanchor(args) -> None:
-    """ReAnchor has the model write its probabilities as JSON, and fits a weight for each label."""
-    from dspy.teleprompt.reanchor import ReAnchor
-
-    train, test = rows(args.data, "trec", "train", args.reanchor_rows), rows(args.data, "trec", "test", 200)
+    """ReAnchor fits a weight for each label. Stock, the model writes its probabilities; on our engine they are read."""
+    train, test = rows(args.data, "trec", "train", args.rows[0]), rows(args.data, "trec", "test", args.rows[1])
     program = stock_program(args.data, "trec")
-    program.signature = program.signature.with_updated_fields(
-        "label", desc="The kind of answer that the text asks for."
-    )
-    dspy.configure_cache(enable_disk_cache=False)  # it needs a cache, and must start with an empty one
-    with llama_server(args) as server, dspy.context(**server.stock(schema=True, max_tokens=200, cache=True)):
+    program.signature = program.signature.with_updated_fields("label", desc="The kind of answer that is asked for.")
+    dspy.configure_cache(enable_disk_cache=False)  # it needs a cache, which must start empty
+
+    def measure(case: str, optimizer) -> None:
+        dspy.cache.reset_memory_cache()
         started = time.perf_counter()
-        with dspy.context(max_errors=10**9):
-            best = ReAnchor(same_label).compile(program, trainset=train)
-        log(case="reanchor", seconds=time.perf_counter() - started, **figures(tw.Evaluate(test, same_label)(best)))
+        best = optimizer.compile(program, trainset=train)
+        log(
+            case=case,
+            train=len(train),
+            seconds=time.perf_counter() - started,
+            **figures(tw.Evaluate(test, same_label)(best)),
+        )
+
+    if args.stock:
+        with llama_server(args) as server, dspy.context(**server.stock(schema=True, max_tokens=200, cache=True)):
+            measure("ReAnchor on llama-server", ReAnchor(same_label))
+        return
+    tw.configure(args.model, resources=tw.Resources(threads=args.threads))
+    measure("ReAnchor on our engine", ReAnchor(same_label, num_threads=32))
+    measure("our calibration alone", tw.Optimizer(same_label, options=tw.SearchOptions(demo_tokens=0, readout=False)))
 
 
 def two_predictors(args) -> None:
@@ -79,7 +89,8 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("case", choices=cases)
     arguments.add_argument("--seconds", type=float, help="a budget for two-predictors")
-    arguments.add_argument("--reanchor-rows", type=int, default=300)
+    arguments.add_argument("--rows", type=int, nargs=2, default=[300, 200], help="train and test rows for reanchor")
+    arguments.add_argument("--stock", action="store_true", help="run reanchor on llama-server")
     args = arguments.parse_args()
     logging.getLogger("dspy").setLevel(logging.CRITICAL)
     cases[args.case](args)

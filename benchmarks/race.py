@@ -16,7 +16,7 @@ from tunewright.optimizer.proposals import Proposals
 from tunewright.optimizer.race import Race
 from tunewright.optimizer.sizes import Sizes
 
-CANDIDATES, TRAIN, SHUFFLES = 16, 400, 30
+CANDIDATES, TRAIN, SHUFFLES = 16, 300, 20
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Rows a second in evaluation, beside stock DSPy on llama-server and a bare llama_decode loop.
 
-The contenders take turns on the same rows, a block at a time, so that a change in the machine's speed touches all alike.
+The contenders take turns on the same rows, a block at a time, so that a change of machine speed touches all alike.
 """
 
 import ctypes

@@ -108,6 +108,7 @@ def test_sentiment_takes_short_label_names_and_renamed_numbers(run):
     ("line", "cause"),
     [
         ("optimize sentiment --model gone.gguf", "no model at gone.gguf"),
+        ("optimize sentiment --model Owner/Repo", "write hf:Owner/Repo"),
         ("optimize sentiment --model rows.csv", "not a GGUF"),
         ("optimize sentiment --data gone.csv", "no file at gone.csv"),
         ("optimize sentiment --data empty.csv", "no rows"),

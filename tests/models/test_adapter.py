@@ -5,8 +5,11 @@ from typing import Literal
 import dspy
 import pydantic
 import pytest
+from dspy.adapters.types.decision import Choice, Noul, Score
+from dspy.teleprompt.reanchor import ReAnchor
 
 import tunewright as tw
+from tests.support.examples import letters
 from tests.support.scripted import scripted_lm
 
 
@@ -127,3 +130,21 @@ def test_an_agent_makes_only_well_formed_tool_calls(real):
 
     result = dspy.ReAct("question -> answer", tools=[population], max_iters=2)(question="How many live in Oslo?")
     assert isinstance(result.answer, str)
+
+
+def test_dspys_decision_types_come_from_logits_and_reanchor_can_fit_them(tiny_path):
+    class Triage(dspy.Signature):
+        text: str = dspy.InputField()
+        urgent: Noul = dspy.OutputField(desc="Is it urgent?")
+        severity: Score["low", "high"] = dspy.OutputField(desc="How bad?")  # noqa: F821
+        label: Choice[("left", "a to e"), ("right", "v to z")] = dspy.OutputField(desc="Which side?")  # noqa: F722, F821
+
+    lm = tw.configure(tiny_path())
+    prediction = dspy.Predict(Triage)(text="abc")
+    assert prediction.urgent.probability == prediction.probabilities["urgent"]["yes"]
+    assert prediction.severity.value == pytest.approx(prediction.probabilities["severity"]["1"])
+    assert prediction.label.probabilities == prediction.probabilities["label"]
+    assert "left: a to e" in lm.history[-1]["request"].system
+    optimizer = ReAnchor(lambda gold, pred, trace=None: gold.label == pred.label.value)
+    optimizer.compile(dspy.Predict(Triage), trainset=letters(12))
+    assert optimizer.report["train_score"] >= optimizer.report["train_score_before"]

@@ -71,6 +71,11 @@ def test_copies_share_the_engine_and_dspy_can_save_and_load_it(tiny):
     assert dspy.BaseLM.load_state(tiny.dump_state(), allow_custom_lm_class=True)("Hi") == tiny("Hi")
 
 
+def test_an_option_that_would_do_nothing_is_refused(tiny_path):
+    with pytest.raises(tw.InputError, match=r"n_ctx.*Resources"):
+        tw.LM(tiny_path(), n_ctx=100)
+
+
 def test_memory_does_not_follow_the_declared_context(tiny_path):
     assert tw.LM(tiny_path(context=100_000_000)).local.context.size == 8192
 

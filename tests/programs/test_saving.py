@@ -149,7 +149,7 @@ def test_files_of_format_version_1_still_predict(tiny, name):
     """These files stand for users' own. Never write them again: a change that breaks them needs a migration."""
     saved = json.loads(Path(__file__).with_name("version_1.json").read_text())[name]
     path = Path(tiny.name).with_name(f"{name}.json")
-    path.write_text(json.dumps(saved["file"]))
+    path.write_text(json.dumps(saved["file"]).replace("HASH OF THE TINY MODEL", tiny.local.content_hash))
     program = tw.load(path)
     for text, chances in saved["predictions"].items():
         assert program(text=text).probabilities["label"] == pytest.approx(chances, abs=0.02)

@@ -38,7 +38,7 @@ def reporting(as_json: bool) -> Iterator[Output]:
             yield output
     except KeyboardInterrupt:
         output.note("Interrupted.")
-        raise typer.Exit(INTERRUPTED) from None
+        os._exit(INTERRUPTED)  # a normal exit would wait for other libraries' threads, such as a download's
     except (typer.Exit, BrokenPipeError):
         raise
     except Exception as error:

@@ -80,7 +80,7 @@ def score_row(program: Program, scorer: Scorer, example: dspy.Example) -> Row:
             with dspy.context(trace=row.trace):
                 row.prediction = program(**example.inputs())
             row.seconds, kind = time.perf_counter() - started, "metric"
-            with dspy.context(trace=None):
+            with dspy.context(trace=[]):
                 row.score, row.reason = scorer(example, row.prediction, row.trace)
     except _FATAL:
         raise

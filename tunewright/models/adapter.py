@@ -14,6 +14,7 @@ from dspy.lm15 import Request, Response
 
 from tunewright.errors import FitMismatchError, one_line
 from tunewright.models import hosted
+from tunewright.models.decisions import Decisions
 from tunewright.models.form import FORM, Filled, Form, unpack
 from tunewright.models.head import Head, Reading
 from tunewright.models.layout import Layout, layout_of
@@ -56,6 +57,10 @@ class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
         adapter._head = head
         return adapter
 
+    def with_decisions(self, fields: Values) -> Decisions:
+        """DSPy's hook for adapters that handle its decision types themselves."""
+        return Decisions(self, fields)
+
     def __call__(self, lm: dspy.BaseLM, lm_kwargs: Values, signature: Any, demos: list[Values], inputs: Values) -> Any:
         layout = layout_of(signature)
         if request := self._request(lm, lm_kwargs, layout, demos, inputs):
@@ -63,7 +68,7 @@ class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
                 responses = [lm(call, **options) for call, options in _candidate_calls(lm, lm_kwargs, request)]
                 return [self._read(lm, layout, inputs, response) for response in responses]
         self._refuse_to_drop_head(lm)
-        other = StructuredAdapter() if local_engine(lm) else super()
+        other: Any = StructuredAdapter() if local_engine(lm) else super()
         return other.__call__(lm, lm_kwargs, signature, demos, inputs)
 
     async def acall(
@@ -76,7 +81,7 @@ class Adapter(dspy.XMLAdapter):  # type: ignore[misc]
                 responses = [await lm.acall(call, **options) for call, options in calls]
                 return [self._read(lm, layout, inputs, response) for response in responses]
         self._refuse_to_drop_head(lm)
-        other = StructuredAdapter() if local_engine(lm) else super()
+        other: Any = StructuredAdapter() if local_engine(lm) else super()
         return await other.acall(lm, lm_kwargs, signature, demos, inputs)
 
     def _request(

@@ -1,17 +1,22 @@
 """`tw.LM`: a `dspy.LM` for a local GGUF model or a hosted one."""
 
+import importlib.util
 import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import dspy
+from dspy.clients.backend_selection import resolve
+from dspy.lm15 import UnknownModelError
 
-from tunewright.errors import InputError
+from tunewright.errors import InputError, ModelError
 from tunewright.models.locate import DEFAULT_MODEL, is_local_name, locate
 from tunewright.models.resources import Resources
 
 if TYPE_CHECKING:
     from tunewright.models.gguf.engine import Engine
+
+_DSPY_OPTIONS = {"cache", "callbacks", "num_retries", "rollout_id", "n", "model_type"}
 
 
 class LM(dspy.LM):  # type: ignore[misc]
@@ -23,12 +28,13 @@ class LM(dspy.LM):  # type: ignore[misc]
         **kwargs: As for `dspy.LM`: `cache`, `temperature`, `max_tokens`, `api_base`, `api_key` and so on.
     """
 
+    local: "Engine | None" = None
+
     def __init__(
         self, model: str | os.PathLike[str] = DEFAULT_MODEL, *, resources: Resources | None = None, **kwargs: Any
     ) -> None:
         self.name = os.fspath(model)
         self.resources = resources or Resources()
-        self.local: Engine | None = None
         if _endpoint(kwargs) and not self.name.startswith("openai/") and is_local_name(self.name):
             raise InputError(
                 f"{self.name} names no provider. For an OpenAI-compatible server write openai/{self.name}."
@@ -40,9 +46,15 @@ class LM(dspy.LM):  # type: ignore[misc]
             compatible = _endpoint(kwargs) and self.name.startswith("openai/")
             defaults = {"model_type": "chat", "temperature": 0.0, "api_key": "none"} if compatible else {}
             super().__init__(self.name, **{**defaults, **kwargs})
+            _check_provider(self)
             return
-        from tunewright.models.gguf.engine import AsyncEngine, open_engine
+        from tunewright.models.gguf.engine import AsyncEngine, Engine, open_engine
 
+        if unknown := kwargs.keys() - Engine.supported_params - _DSPY_OPTIONS:
+            raise InputError(
+                f"A local model has no option {min(unknown)!r}. "
+                "For its context, threads or GPU layers pass resources=tw.Resources(...)."
+            )
         self.local = open_engine(locate(self.name), self.resources)
         # DSPy keys its cache by the model string and not by the engine, so the string has to stand for the weights.
         super().__init__(
@@ -105,6 +117,18 @@ def identity_of(lm: dspy.BaseLM) -> str:
     """What fitted weights are tied to: a local model's content, or a hosted model's name."""
     engine = local_engine(lm)
     return engine.content_hash if engine else str(lm.model)
+
+
+def _check_provider(lm: LM) -> None:
+    """A Hub name without `hf:`, or a mistyped folder, looks like a provider string."""
+    try:
+        resolve(lm)
+    except UnknownModelError:
+        if isinstance(lm.engine, str) and not importlib.util.find_spec("litellm"):
+            raise ModelError(
+                f"{lm.name} is neither a path nor a provider that DSPy knows. For a Hugging Face model write "
+                f"hf:{lm.name}; for more providers install litellm."
+            ) from None
 
 
 def _endpoint(settings: dict[str, Any]) -> str | None:

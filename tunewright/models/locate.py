@@ -10,7 +10,7 @@ from tunewright.errors import ModelError, one_line
 from tunewright.files import cache_dir
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
-_NAMES = "Give a .gguf path, a folder of safetensors, or hf:owner/repo[/file.gguf]."
+_NAMES = "Give a .gguf path, a folder of safetensors, hf:owner/repo[/file.gguf], or provider/model."
 _SOURCES = [
     "config.json",
     "tokenizer*.json",

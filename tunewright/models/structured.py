@@ -15,9 +15,11 @@ class StructuredAdapter(dspy.JSONAdapter):  # type: ignore[misc]
     def _call_preprocess(
         self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, inputs: dict[str, Any]
     ) -> Any:
+        choice = lm_kwargs.get("tool_choice")  # how ReAct insists on its final answer
+        required = choice.get("function", {}).get("name") if isinstance(choice, dict) else None
         signature = super()._call_preprocess(lm, lm_kwargs, signature, inputs)
         given = inputs.get(self._get_tool_call_input_field_name(signature)) or []
-        tools = given if isinstance(given, list) else [given]
+        tools = [tool for tool in (given if isinstance(given, list) else [given]) if required in (None, tool.name)]
         properties, definitions = {}, {}
         for name, field in signature.output_fields.items():
             if field.annotation is dspy.ToolCalls and tools:

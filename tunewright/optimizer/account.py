@@ -117,7 +117,7 @@ def _notes(search: Search, stopped: str | None) -> list[str]:
         )
     if search.problem.incumbent is not None:
         notes.append(
-            "The program had been optimized before. The steps start from its bare prompt, and the check from it as given."
+            "The program was optimized before. The steps start from its bare prompt, and the check from it as given."
         )
     if search.proposed and len(search.contenders) == 1:
         notes.append("No other prompt could be afforded. Give a larger budget to try demos.")

@@ -8,8 +8,8 @@ import numpy as np
 
 from tunewright.models.head import Head, Kind, Reading, features
 from tunewright.optimizer.candidates import Candidate
-from tunewright.optimizer.fitting import Calibration, Readout
-from tunewright.optimizer.task import LabelTask
+from tunewright.optimizer.fitting import BlendedReadout, Calibration, Readout
+from tunewright.optimizer.task import MANY_LABELS, LabelTask
 from tunewright.optimizer.trials import Trials
 
 _FEWEST_ROWS_TO_FIT = 6
@@ -110,7 +110,8 @@ class Assessor:
         truth, labels = np.array([self._task.truth[row] for row in usable]), len(self._task.labels)
         if kind == "calibration":
             return Calibration(inputs, truth, labels)
-        return Readout(inputs, truth, labels, embedded=inputs.shape[1] - len(features(kind, readings[0])))
+        readout = BlendedReadout if labels > MANY_LABELS else Readout
+        return readout(inputs, truth, labels, embedded=inputs.shape[1] - len(features(kind, readings[0])))
 
     def _decided(
         self,

@@ -1,5 +1,6 @@
 """Fit a head to readings, and score it by cross-validation. No model is called here."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +12,10 @@ from scipy.special import log_softmax
 from tunewright.models.head import Head
 
 _FOLDS = 5
-_SHRINKAGES = (0.3, 1.0, 3.0, 10.0)  # of the readout's covariance, in units of one row's squared length
+_SHRINKAGES = (0.1, 0.3, 1.0, 3.0, 10.0)  # of the readout's scatter matrix, in units of one row's squared length
 _MIXING_PENALTIES = (100.0, 3.0, 0.3)  # on letting one label's score move another's
 _BIAS_PENALTY = 0.1
+_REGRESSION = {"C": 100, "tol": 1e-3, "max_iter": 60}
 _NEVER_SEEN = 10.0  # how far below the others a label with no rows is put
 
 Linear = tuple[np.ndarray, np.ndarray]  # weights and bias
@@ -108,6 +110,8 @@ class Readout:
                 scores[index, held] = self._states[held] @ weights + bias
         targets = _targets(self._truth, self._labels)
 
+        rows_fitted = len(self._truth) * (1 - 1 / _FOLDS)
+
         def tempered(shrinkage: float, raw: np.ndarray) -> Fitted:
             def logprobs(power: float) -> np.ndarray:
                 return np.asarray(log_softmax(np.exp(power) * raw + priors, axis=1))
@@ -115,12 +119,13 @@ class Readout:
             power = minimize_scalar(
                 lambda power: _loss(logprobs(power), targets), bounds=(-5, 10), options={"xatol": 0.01}
             ).x
-            return Fitted(logprobs(power), (shrinkage, float(np.exp(power))))
+            return Fitted(logprobs(power), (shrinkage / rows_fitted, float(np.exp(power))))
 
         return min(map(tempered, _SHRINKAGES, scores), key=lambda fitted: _loss(fitted.logprobs, targets))
 
     def head(self, settings: tuple[float, ...], embedder: str | None) -> Head:
-        shrinkage, sharpness = settings
+        # The scatter grows with the rows. If the shrinkage did not, scores would shrink and the temperature be wrong.
+        shrinkage, sharpness = settings[0] * len(self._truth), settings[1]
         ((weights, bias),) = self._solve(slice(None), (shrinkage,))
         return Head("readout", sharpness * weights, sharpness * bias + self._prior(slice(None)), embedder)
 
@@ -128,11 +133,15 @@ class Readout:
         counts = np.bincount(self._truth[rows], minlength=self._labels)
         return np.asarray(np.log(np.where(counts, counts, np.exp(-_NEVER_SEEN)) / counts.sum()))
 
-    def _solve(self, rows: Any, shrinkages: tuple[float, ...]) -> Iterator[Linear]:
-        states, members = self._states[rows], np.eye(self._labels, dtype=np.float32)[self._truth[rows]]
+    def _standardised(self, rows: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        states = self._states[rows]
         centre, spread = states.mean(axis=0), states.std(axis=0)
         scale = self._shares / (spread + 0.01 * spread.mean() + 1e-6)
-        inputs = (states - centre) * scale
+        return (states - centre) * scale, centre, scale
+
+    def _solve(self, rows: Any, shrinkages: tuple[float, ...]) -> Iterator[Linear]:
+        inputs, centre, scale = self._standardised(rows)
+        members = np.eye(self._labels, dtype=np.float32)[self._truth[rows]]
         means = inputs.T @ members / np.maximum(members.sum(axis=0), 1)
         residuals = inputs - members @ means.T
         wide = residuals.shape[0] < residuals.shape[1]
@@ -143,3 +152,33 @@ class Readout:
             weights = means - residuals.T @ solved if wide else shrinkage * solved  # Woodbury's identity
             scaled = weights * scale[:, None]
             yield scaled, -(means * weights).sum(axis=0) / 2 - centre @ scaled
+
+
+class BlendedReadout(Readout):
+    """The mean of that and a logistic regression, which is still linear.
+
+    Among many labels the two err on different rows. Among few, the blend adds only time.
+    """
+
+    def cross_validate(self) -> Fitted:
+        fitted = super().cross_validate()
+        scores = fitted.logprobs.copy()
+        for fit, held in folds(self._truth):
+            weights, bias = self._regress(fit)
+            scores[held] += self._states[held] @ weights + bias
+        return Fitted(log_softmax(scores / 2, axis=1), fitted.settings)
+
+    def head(self, settings: tuple[float, ...], embedder: str | None) -> Head:
+        head, (weights, bias) = super().head(settings, embedder), self._regress(slice(None))
+        return Head("readout", (head.weights + weights) / 2, (head.bias + bias) / 2, embedder)
+
+    def _regress(self, rows: Any) -> Linear:
+        from sklearn.linear_model import LogisticRegression
+
+        inputs, centre, scale = self._standardised(rows)
+        weights, bias = np.zeros((inputs.shape[1], self._labels)), np.full(self._labels, -_NEVER_SEEN)
+        if len(present := np.unique(self._truth[rows])) > 2:
+            with warnings.catch_warnings(action="ignore"):  # stopping early is part of its regularisation
+                model = LogisticRegression(**_REGRESSION).fit(inputs, self._truth[rows])
+            weights[:, present], bias[present] = model.coef_.T * scale[:, None], model.intercept_
+        return weights, bias - centre @ weights

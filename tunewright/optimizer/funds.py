@@ -6,7 +6,7 @@ from tunewright.optimizer.budget import Meter
 from tunewright.optimizer.candidates import Candidate
 
 # In plain evaluations of the train rows. The promises are five and two; the rest is a margin for fitting and for error.
-_PASSES, _PASSES_ON_LONG_TEXTS = 3.75, 1.75
+_PASSES, _PASSES_ON_LONG_TEXTS = 3.4, 1.75
 _LONG_ROW = 120  # tokens
 _ATTENTION_DOUBLES_AT = 2000  # tokens of cached prefix at which a row's own tokens cost twice as much
 _PLANNED_SHARE = 0.9  # of a user's budget

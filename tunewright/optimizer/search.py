@@ -18,7 +18,7 @@ from tunewright.optimizer.contest import Contest
 from tunewright.optimizer.options import SearchOptions
 from tunewright.optimizer.proposals import Proposals
 from tunewright.optimizer.sizes import Sizes
-from tunewright.optimizer.task import MANY_LABELS, LabelTask, label_task, one_class
+from tunewright.optimizer.task import MANY_LABELS, LabelTask, label_task
 from tunewright.optimizer.trials import Trials
 from tunewright.stats.paired import standard_error
 
@@ -128,17 +128,7 @@ class Search:
         trials.run(self.plain, pilot)
         program, rows = trials.programs[self.plain], trials.finished(self.plain, pilot)
         raise_if_all_failed(rows)
-        task = label_task(program, rows, trials.examples, trials.scorer)
-        if task and len(set(task.truth[: self.problem.train])) == 1:
-            answers = rows[0].example.labels()
-            if not any(
-                name in answers and name != task.target.column
-                for p in program.predictors()
-                for name in p.signature.output_fields
-            ):
-                raise one_class(rows[0].example[task.target.column])
-            task = None  # its other outputs can still be learned
-        self.task = task
+        task = self.task = label_task(program, rows, trials.examples, trials.scorer, self.problem.train)
 
         sizes = Sizes(program, trials.running.tuned)
         lm = dict(program.named_predictors())[task.predictor].lm if task else program.predictors()[-1].lm

@@ -42,8 +42,9 @@ class LabelTask:
 
 
 def label_task(
-    program: dspy.Module, rows: Sequence[Row], examples: Sequence[dspy.Example], scorer: Scorer
+    program: dspy.Module, rows: Sequence[Row], examples: Sequence[dspy.Example], scorer: Scorer, train: int
 ) -> LabelTask | None:
+    """`rows` are the program's first. Of the `examples`, the first `train` are train rows."""
     answered = [row for row in rows if row.failure is None and row.trace]  # a rule may answer some itself
     target = label_target(answered)
     if target is None or not all(_passed_through(row, target) for row in answered):
@@ -57,7 +58,12 @@ def label_task(
         return None
     labels = list(target.field.choices)
     truth = [labels.index(target.true_label(row) or _ask_metric(scorer, target, row, answered[0])) for row in examples]
-    return LabelTask(name, target, truth)
+    if len(set(truth[:train])) > 1:
+        return LabelTask(name, target, truth)
+    outputs = {field for predictor in program.predictors() for field in predictor.signature.output_fields}
+    if outputs.intersection(examples[0].labels()) - {target.column}:
+        return None  # its other outputs can still be learned
+    raise one_class(examples[0][target.column])
 
 
 def _passed_through(row: Row, target: LabelTarget) -> str | None:

@@ -75,7 +75,7 @@ class Trials:
         return [self.outcomes[candidate][row].row for row in rows]
 
     def scores(self, candidate: Candidate, rows: Iterable[int]) -> np.ndarray:
-        """A failed row gets the lowest score that any candidate has had, or failing could pay under a negative metric."""
+        """A failed row gets the lowest score of any candidate, or failing could pay under a negative metric."""
         return scores_of(self.finished(candidate, rows), self._lowest)
 
     def run(self, candidate: Candidate, rows: Iterable[int]) -> None:
