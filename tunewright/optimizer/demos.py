@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -153,13 +153,14 @@ def _by_predictor(demos: list[Demo]) -> dict[str, list[Values]]:
 
 
 def _short_enough(demos: list[Demo], room: int) -> list[Demo]:
-    """Those of which several fit. A label that has none so short keeps its shortest, if that fits at all."""
-    shortest = {demo.label: demo for demo in sorted(demos, key=lambda demo: -demo.tokens)}
-    return [
-        demo
-        for demo in demos
-        if demo.tokens <= room / _FEWEST_THAT_SHOULD_FIT or (demo is shortest[demo.label] and demo.tokens <= room)
-    ]
+    """Those of which several fit, and in any case each label's shortest, for as long as they fit together."""
+    share, taken, kept = room / len({demo.label for demo in demos} or {None}), Counter[int | None](), set()
+    for demo in sorted(demos, key=lambda demo: demo.tokens):
+        first = not taken[demo.label] and demo.tokens <= room
+        taken[demo.label] += demo.tokens
+        if first or taken[demo.label] <= share or demo.tokens <= room / _FEWEST_THAT_SHOULD_FIT:
+            kept.add(demo.row)
+    return [demo for demo in demos if demo.row in kept]
 
 
 def _balanced(order: list[Demo], room: int) -> list[Demo]:
