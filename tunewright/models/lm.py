@@ -40,13 +40,13 @@ class LM(dspy.LM):  # type: ignore[misc]
                 f"{self.name} names no provider. For an OpenAI-compatible server write openai/{self.name}."
             )
         if _endpoint(kwargs) or not (isinstance(model, os.PathLike) or is_local_name(self.name)):
-            if resources is not None and resources != Resources():
-                raise InputError(f"{self.name} is hosted, so it takes no context, threads or GPU layers. Drop them.")
             # Other servers mostly lack the Responses API, which DSPy would pick, and must not be sent OPENAI_API_KEY.
             compatible = _endpoint(kwargs) and self.name.startswith("openai/")
             defaults = {"model_type": "chat", "temperature": 0.0, "api_key": "none"} if compatible else {}
             super().__init__(self.name, **{**defaults, **kwargs})
             _check_provider(self)
+            if self.resources != Resources():
+                raise InputError(f"{self.name} is hosted, so it takes no context, threads or GPU layers. Drop them.")
             return
         from tunewright.models.gguf.engine import AsyncEngine, Engine, open_engine
 
