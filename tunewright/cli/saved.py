@@ -13,8 +13,9 @@ from tunewright.cli.output import Output
 from tunewright.data.examples import is_blank, load_records
 from tunewright.data.identity import fold
 from tunewright.data.sources import Part
-from tunewright.errors import DataError, InputError
+from tunewright.errors import InputError
 from tunewright.evaluation.evaluate import Evaluate
+from tunewright.evaluation.labels import unknown_label
 from tunewright.evaluation.rows import Row, raise_if_all_failed, score_row
 from tunewright.evaluation.run import as_json, outputs_of
 from tunewright.evaluation.workers import default_threads, in_threads
@@ -54,11 +55,7 @@ class SavedProgram:
         if isinstance(self._program, Classify) and metric is None:
             known = {fold(label) for label in self._program.labels}
             if unknown := [row.label for row in examples if fold(row.label) not in known]:
-                labels = ", ".join(map(str, self._program.labels))
-                raise DataError(
-                    f"The label {unknown[0]!r} is not one of the program's ({labels}). "
-                    "Correct it, or rename it with --label old=new."
-                )
+                raise unknown_label(unknown[0], self._program.labels)
         use_model(self._model, str(self._saved_model))
         export = {f"save_as_{rows.suffix[1:]}": str(rows)} if rows else {}
         run = Evaluate(examples, scorer, display_progress=True, **export)(self._program)  # type: ignore[arg-type]

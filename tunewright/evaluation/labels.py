@@ -1,6 +1,6 @@
 """Recognise a label task, and give its per-class figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +31,14 @@ class LabelTarget:
         return self.field.label_of(example.get(self.column))
 
     def unknown_label(self, example: dspy.Example) -> DataError:
-        return DataError(
-            f"The label {example.get(self.column)!r} is not one of the program's ({', '.join(self.field.choices)}). "
-            "Add it to the program, or rename it: --label old=new, or labels={'old': 'new'} in tw.load_examples."
-        )
+        return unknown_label(example.get(self.column), self.field.choices)
+
+
+def unknown_label(label: object, known: Iterable[object]) -> DataError:
+    return DataError(
+        f"The label {label!r} is not one of the program's ({', '.join(map(str, known))}). "
+        "Correct it, add it to the program, or rename it: --label old=new, or labels={'old': 'new'} in Python."
+    )
 
 
 def label_target(rows: Sequence[Row]) -> LabelTarget | None:
