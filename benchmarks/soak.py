@@ -15,9 +15,11 @@ THREADS, PROGRAMS = 64, 60
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--minutes", type=float, default=10)
+    arguments.add_argument("--history", action="store_true", help="keep DSPy's history of calls")
     args = arguments.parse_args()
     configure(args).kwargs["max_tokens"] = 12
-    dspy.configure(max_history_size=100, max_trace_size=100)  # DSPy's own logs would grow to 10,000 calls each
+    # DSPy's own logs grow to 10,000 calls each, which would hide a leak. One of them ignores `max_history_size`.
+    dspy.configure(disable_history=not args.history, max_trace_size=100)
     texts = [row.text for row in rows(args.data, "trec", "train")]
     outputs = ("urgent: bool", "reply", "words: list[str]")
     programs = [dspy.Predict(dspy.Signature(f"text -> {outputs[n % 3]}", f"Task {n}.")) for n in range(PROGRAMS)]
