@@ -72,7 +72,8 @@ def main() -> None:
     args = arguments.parse_args()
     logging.getLogger("dspy").setLevel(logging.CRITICAL)
     lm = configure(args)
-    with llama_server(args) as server:
+    # A server each: the default adapter falls back on the JSON prompt, and would leave its rows cached for the other.
+    with llama_server(args) as default_server, llama_server(args) as schema_server:
         for task in args.tasks:
             split, size, shots = CASES[task]
             examples, train = rows(args.data, task, split, size), rows(args.data, task, "train", 300)
@@ -80,8 +81,8 @@ def main() -> None:
             program.classify.demos = peer.demos = random.Random(0).sample(train, shots)
             contenders = {
                 "tunewright": ours(program),
-                "dspy default": stock(server.stock(schema=False), peer),
-                "dspy schema": stock(server.stock(schema=True), peer),
+                "dspy default": stock(default_server.stock(schema=False), peer),
+                "dspy schema": stock(schema_server.stock(schema=True), peer),
                 **({"bare loop": BareLoop(lm, args.threads)} if not shots else {}),
             }
             contenders |= {"optimized": ours(tw.load(args.optimized))} if args.optimized else {}
@@ -91,7 +92,7 @@ def main() -> None:
             totals = {name: defaultdict(float) for name in contenders}
             for block in range(BLOCKS):
                 for name, run in contenders.items():
-                    # Untimed, so that each starts with its prefix cached: the server's slots are shared.
+                    # Untimed, so that each starts with its prefix cached.
                     run([row.copy(text=row.text[:80]) for row in train[-4 * (block + 1) :][:4]])
                     for key, value in run(examples[block::BLOCKS]).items():
                         totals[name][key] += value
