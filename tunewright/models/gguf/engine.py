@@ -30,7 +30,7 @@ from tunewright.models.locate import content_hash, locate
 from tunewright.models.resources import Resources
 
 # Raise this when the same request would get another answer, so that cached answers are left behind.
-_BEHAVIOUR = 1
+_BEHAVIOUR = 2
 _CHARACTERS_A_TOKEN_AT_MOST = 200
 _SHORTENED_CONTEXT = 2048
 _open: weakref.WeakValueDictionary[tuple[str, Resources], "Engine"] = weakref.WeakValueDictionary()

@@ -79,6 +79,10 @@ class Writer:
             if grammar.could_end and not allowed[logits.argmax()]:
                 break
             token = self._sampler.pick(np.where(allowed, logits, -np.inf), tokens)
+            # One token can hold an item and its comma, as `"",` does, and so never leave a place to close the list.
+            while cut_off and b"," in self._vocabulary.piece(token) and allowed.sum() > 1:
+                allowed[token] = False
+                token = self._sampler.pick(np.where(allowed, logits, -np.inf), tokens)
             if token in self._vocabulary.endings:
                 break
             tokens += grammar.consume([token])
