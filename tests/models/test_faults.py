@@ -70,7 +70,7 @@ def test_a_server_that_dies_stops_the_run_and_finished_rows_are_not_paid_for_aga
         alive[0] = 1000
         received.clear()
         assert evaluate(100).score == 50
-        # Texts, not a count: a call that the stopped run abandoned may arrive only now.
+        assert len(received) in (90, 91)  # the call that the stopped run's one thread abandoned may arrive only now
         assert {body["messages"][-1]["content"] for body in received} == {
             f"Text: {row.text}" for row in reviews(100)[10:]
         }
